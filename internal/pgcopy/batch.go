@@ -1,0 +1,60 @@
+// Package pgcopy encodes values as PostgreSQL's binary COPY does.
+//
+// A field is a big-endian int32 length and that many bytes, which are exactly
+// those that the server would send for the stored value. A row is its fields,
+// back to back, without COPY's leading field count.
+package pgcopy
+
+import "encoding/binary"
+
+const (
+	// Null is the field of an SQL NULL.
+	Null = "\xff\xff\xff\xff"
+	// Absent is the field of a column that the row's file lacks. It never reaches the server.
+	Absent = "\xff\xff\xff\xfe"
+)
+
+// Batch is some rows of one file, in the file's order.
+type Batch struct {
+	Data []byte
+	// Ends[i] is where row i ends in Data.
+	Ends []int
+	// Lines[i] is the line, or the Parquet row, at which row i begins, from 1.
+	Lines []int64
+}
+
+// Row returns row i.
+func (b *Batch) Row(i int) []byte {
+	if i == 0 {
+		return b.Data[:b.Ends[0]]
+	}
+	return b.Data[b.Ends[i-1]:b.Ends[i]]
+}
+
+// EndRow closes the row that has been appended to Data.
+func (b *Batch) EndRow(line int64) {
+	b.Ends = append(b.Ends, len(b.Data))
+	b.Lines = append(b.Lines, line)
+}
+
+// Reset empties the batch and keeps its memory.
+func (b *Batch) Reset() { b.Data, b.Ends, b.Lines = b.Data[:0], b.Ends[:0], b.Lines[:0] }
+
+// FieldSize returns the size of the field at the start of row, length included.
+func FieldSize(row []byte) int {
+	return 4 + max(0, int(int32(binary.BigEndian.Uint32(row))))
+}
+
+// Split appends the fields of row to fields.
+func Split(fields [][]byte, row []byte) [][]byte {
+	for len(row) > 0 {
+		size := FieldSize(row)
+		fields, row = append(fields, row[:size]), row[size:]
+	}
+	return fields
+}
+
+// AppendField appends value as a field.
+func AppendField[Bytes []byte | string](dst []byte, value Bytes) []byte {
+	return append(binary.BigEndian.AppendUint32(dst, uint32(len(value))), value...)
+}
