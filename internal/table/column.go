@@ -1,5 +1,13 @@
 package table
 
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	"warehouse-loader/internal/db"
+)
+
 // Type is a column's type with its domains resolved.
 type Type struct {
 	// SQL is the type as declared, quoted and with its modifier.
@@ -49,4 +57,74 @@ type Column struct {
 	Collation string
 	// Inexact says that the collation holds some different strings equal.
 	Inexact bool
+
+	Comment     string
+	Statistics  *int
+	Options     []string
+	Storage     string
+	Compression string
+}
+
+// SQL returns the quoted name.
+func (c Column) SQL() string { return db.Ident(c.Name) }
+
+// link is one step from a declared type, through domains and array elements, to a scalar.
+type link struct {
+	Type
+	Domain  bool
+	NotNull bool
+	Default string
+}
+
+// UnmarshalJSON reads a column as the catalog query gives it.
+func (c *Column) UnmarshalJSON(data []byte) error {
+	type plain Column
+	read := struct {
+		*plain
+		Types []link
+	}{plain: (*plain)(c)}
+	if err := json.Unmarshal(data, &read); err != nil {
+		return err
+	}
+	c.Type = resolve(read.Types)
+	if c.Identity {
+		c.Default = "nextval(" + db.Literal(c.Sequence) + ")"
+	}
+	for _, domain := range read.Types {
+		if !domain.Domain {
+			break
+		}
+		c.NotNull = c.NotNull || domain.NotNull
+		c.Default = cmp.Or(c.Default, domain.Default)
+	}
+	return nil
+}
+
+func resolve(chain []link) Type {
+	declared := chain[0]
+	var checks []Check
+	for ; chain[0].Domain; chain = chain[1:] {
+		checks = append(checks, chain[0].Checks...)
+	}
+	t := chain[0].Type
+	t.BaseSQL, t.SQL, t.DeclaredOID, t.Checks = t.SQL, declared.SQL, declared.OID, checks
+	if len(chain) > 1 {
+		t.Elem = new(resolve(chain[1:]))
+		t.Binary = t.Binary && t.Elem.Binary
+	}
+	return t
+}
+
+// Names returns the columns' names.
+func Names(columns []Column) []string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = column.Name
+	}
+	return names
+}
+
+// Position returns where the named column stands, or -1.
+func Position(columns []Column, name string) int {
+	return slices.IndexFunc(columns, func(c Column) bool { return c.Name == name })
 }

@@ -1,2 +1,79 @@
 // Package table reads a table's definition from the catalog into plain values.
 package table
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"warehouse-loader/internal/db"
+	"warehouse-loader/internal/fault"
+	"warehouse-loader/sql"
+)
+
+// ErrNotFound says that no table has the name.
+var ErrNotFound = fault.Usagef("no such table")
+
+// Table is a relation with its direct partitions.
+type Table struct {
+	Relation
+	Partitions []Partition
+}
+
+// Partition is one partition and its bound, as FOR VALUES ... or DEFAULT.
+type Partition struct {
+	OID    uint32
+	Schema string
+	Name   string
+	Kind   string
+	Bound  string
+}
+
+// SQL returns the quoted name with its schema.
+func (p *Partition) SQL() string { return db.Ident(p.Schema, p.Name) }
+
+// Read describes the table that SQL would find by name, else the one with exactly that name.
+func Read(ctx context.Context, q db.Querier, name string) (*Table, error) {
+	t, err := read(ctx, q, name)
+	if errors.Is(err, ErrNotFound) {
+		t, err = read(ctx, q, db.Ident(strings.SplitN(name, ".", 2)...))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("table %s: %w", name, err)
+	}
+	if t.Kind != "r" && t.Kind != "p" {
+		return nil, fault.Usagef("%s is not an ordinary or partitioned table", t.Label)
+	}
+	return t, nil
+}
+
+func read(ctx context.Context, q db.Querier, name string) (*Table, error) {
+	t := &Table{}
+	batch := &pgx.Batch{}
+	batch.Queue(sql.Relation, name).QueryRow(func(row pgx.Row) error { return row.Scan(&t.Relation) })
+	batch.Queue(sql.Partitions, name).Query(func(rows pgx.Rows) (err error) {
+		t.Partitions, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Partition])
+		return err
+	})
+	return t, notFound(q.SendBatch(ctx, batch).Close())
+}
+
+// ReadRelation describes one relation, given its quoted name.
+func ReadRelation(ctx context.Context, q db.Querier, name string) (*Relation, error) {
+	r := &Relation{}
+	if err := q.QueryRow(ctx, sql.Relation, name).Scan(r); err != nil {
+		return nil, fmt.Errorf("table %s: %w", name, notFound(err))
+	}
+	return r, nil
+}
+
+func notFound(err error) error {
+	const invalidName, syntaxError, otherDatabase = "42602", "42601", "0A000"
+	if errors.Is(err, pgx.ErrNoRows) || db.Is(err, invalidName, syntaxError, otherDatabase) {
+		return ErrNotFound
+	}
+	return err
+}

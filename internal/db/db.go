@@ -1,0 +1,87 @@
+// Package db opens connections with the settings that every load relies on.
+package db
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"warehouse-loader/internal/fault"
+)
+
+// Querier is a pool, a connection or a transaction.
+type Querier interface {
+	Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error)
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
+	SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults
+}
+
+// maxConnections is a ceiling only: connections open as they are needed.
+const maxConnections = 64
+
+// sessionSettings undo whatever the role or the database sets that would change
+// a result or cut a load short. Without row_security=off, policies would hide
+// rows from the counts. The keepalives free a dead machine's locks within 40 s.
+const sessionSettings = `
+	set timezone = 'UTC'; set datestyle = 'ISO, YMD'; set intervalstyle = 'postgres';
+	set client_encoding = 'UTF8'; set standard_conforming_strings = on; set extra_float_digits = 3;
+	set default_transaction_isolation = 'read committed'; set row_security = off;
+	set statement_timeout = 0; set lock_timeout = 0;
+	set idle_in_transaction_session_timeout = 0; set idle_session_timeout = 0;
+	set jit = off; set synchronize_seqscans = off; set client_min_messages = error;
+	set tcp_keepalives_idle = 15; set tcp_keepalives_interval = 5; set tcp_keepalives_count = 5;
+	select set_config('transaction_timeout', '0', false) where current_setting('transaction_timeout', true) <> '0';
+	select set_config('client_connection_check_interval', '1s', false) where version() !~* 'windows|mingw|visual c|msvc'`
+
+// Open returns a pool for url, else DATABASE_URL, else the PG* variables. It does not connect yet.
+func Open(ctx context.Context, url string) (*pgxpool.Pool, error) {
+	settings, err := pgxpool.ParseConfig(cmp.Or(url, os.Getenv("DATABASE_URL")))
+	if err != nil {
+		// The parser's message can quote the password.
+		return nil, fault.Usagef("the database address cannot be read: write it as postgres://user:password@host:5432/name, " +
+			"with special characters percent-encoded, and check the files and options that it and the PG* variables name")
+	}
+	settings.MaxConns = maxConnections
+	settings.MaxConnIdleTime = time.Minute
+	settings.HealthCheckPeriod = 15 * time.Second
+	conn := settings.ConnConfig
+	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, 10*time.Second)
+	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "warehouse-loader")
+	conn.BuildContextWatcherHandler = func(c *pgconn.PgConn) ctxwatch.Handler {
+		return &pgconn.CancelRequestContextWatcherHandler{Conn: c, DeadlineDelay: 2 * time.Second}
+	}
+	settings.AfterConnect = prepareSession
+	return pgxpool.NewWithConfig(ctx, settings)
+}
+
+func prepareSession(ctx context.Context, conn *pgx.Conn) error {
+	var major int
+	version := conn.PgConn().ParameterStatus("server_version")
+	if _, err := fmt.Sscanf(version, "%d", &major); err == nil && major < 15 {
+		return fault.Usagef("the server is PostgreSQL %s, and the loader needs 15 or newer", version)
+	}
+	if err := refuseSharedSession(ctx, conn); err != nil {
+		return err
+	}
+	_, err := conn.Exec(ctx, sessionSettings)
+	return err
+}
+
+// Dedicated lends a connection as pgcopy.Converter asks for one.
+func Dedicated(pool *pgxpool.Pool) func(context.Context) (*pgx.Conn, func(), error) {
+	return func(ctx context.Context) (*pgx.Conn, func(), error) {
+		conn, err := pool.Acquire(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		return conn.Conn(), conn.Release, nil
+	}
+}
