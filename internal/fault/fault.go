@@ -111,3 +111,10 @@ func IsUsage(err error) bool {
 	_, ok := errors.AsType[*Usage](err)
 	return ok
 }
+
+// Subscribers is the Usage of a load that would create tables which a publication's subscribers lack.
+func Subscribers(publication, ddl string) error {
+	return Usagef("publication %s would send new tables, and a subscriber that lacks them stops; nothing was created. "+
+		"Run this on each subscriber, go on with --subscribers-ready (subscribers_ready: true in the config), "+
+		"then run ALTER SUBSCRIPTION ... REFRESH PUBLICATION there:\n\n%s", publication, ddl)
+}
