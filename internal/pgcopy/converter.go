@@ -65,7 +65,7 @@ func (c *Converter) Convert(ctx context.Context, t table.Type, texts []string) (
 			}
 			job.texts, job.results = append(job.texts, text), append(job.results, &results[i])
 		}
-		if _, err := tx.Exec(ctx, "select set_config('TimeZone', $1, true)", c.zone.String()); err != nil {
+		if _, err := tx.Exec(ctx, settings, c.zone.String()); err != nil {
 			return err
 		}
 		return job.run(ctx)
@@ -75,6 +75,10 @@ func (c *Converter) Convert(ctx context.Context, t table.Type, texts []string) (
 	}
 	return results, nil
 }
+
+// settings pins all that changes how a text is read, bar the locale of money, which is the table's.
+const settings = `select set_config('TimeZone', $1, true), set_config('IntervalStyle', 'postgres', true),
+	set_config('array_nulls', 'on', true), set_config('xmloption', 'content', true)`
 
 const makeupQuery = `
 with recursive parts(oid) as (

@@ -2,6 +2,7 @@ package pgcopy
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -34,6 +35,8 @@ const (
 	JSON
 	JSONB
 	Array
+	Interval
+	Inet
 )
 
 var kinds = map[uint32]Kind{
@@ -43,6 +46,7 @@ var kinds = map[uint32]Kind{
 	pgtype.BoolOID: Bool, pgtype.DateOID: Date, pgtype.TimeOID: Time,
 	pgtype.TimestampOID: Timestamp, pgtype.TimestamptzOID: Timestamptz,
 	pgtype.UUIDOID: UUID, pgtype.ByteaOID: Bytea, pgtype.JSONOID: JSON, pgtype.JSONBOID: JSONB,
+	pgtype.IntervalOID: Interval, pgtype.InetOID: Inet,
 }
 
 // KindOf returns the kind of a type.
@@ -52,7 +56,7 @@ func KindOf(t table.Type) Kind {
 		return Enum
 	case t.Category == "S" && t.Name == "citext":
 		return Text
-	case t.Category == "A" && t.Elem != nil && t.Name[0] == '_':
+	case t.Category == "A" && t.Elem != nil && strings.HasPrefix(t.Name, "_"):
 		return Array
 	}
 	return kinds[t.OID]
@@ -75,6 +79,7 @@ type Encoder struct {
 	elem    *Encoder
 	zone    zone
 	scratch []byte
+	jsonb   jsonbWriter
 }
 
 // varlenaHeader is added to the modifiers of strings and numerics.
@@ -139,6 +144,14 @@ func (e *Encoder) Text(dst, text []byte) ([]byte, error) {
 		dst, err = parseBytea(dst, text)
 	case Enum:
 		dst, err = e.parseLabel(dst, text)
+	case JSON, JSONB:
+		return e.parseJSON(dst, text)
+	case Array:
+		dst, err = e.parseArray(dst, text)
+	case Interval:
+		dst, err = e.parseInterval(dst, text)
+	case Inet:
+		dst, err = parseInet(dst, text)
 	default:
 		err = ErrAskServer
 	}

@@ -148,3 +148,30 @@ func (d decimal) round(scale int) decimal {
 	d.digits[carried-1]++
 	return d
 }
+
+// AppendDecimal appends the text of digits / 10^scale as a numeric prints it.
+func AppendDecimal(dst, digits []byte, scale int, negative bool) []byte {
+	digits = bytes.TrimLeft(digits, "0")
+	if len(digits) == 0 {
+		scale = max(scale, 0)
+	} else if negative {
+		dst = append(dst, '-')
+	}
+	whole := len(digits) - scale
+	if whole <= 0 {
+		dst = append(dst, '0')
+	}
+	point := min(max(whole, 0), len(digits))
+	dst = appendRepeated(append(dst, digits[:point]...), '0', -scale)
+	if scale > 0 {
+		dst = append(appendRepeated(append(dst, '.'), '0', -whole), digits[point:]...)
+	}
+	return dst
+}
+
+func appendRepeated(dst []byte, c byte, count int) []byte {
+	for range count {
+		dst = append(dst, c)
+	}
+	return dst
+}

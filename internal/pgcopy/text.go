@@ -104,10 +104,7 @@ func (e *Encoder) appendString(dst, text []byte) ([]byte, error) {
 		missing = 0
 	}
 	dst = append(binary.BigEndian.AppendUint32(dst, uint32(len(text)+missing)), text...)
-	for range missing {
-		dst = append(dst, ' ')
-	}
-	return dst, nil
+	return appendRepeated(dst, ' ', missing), nil
 }
 
 func (e *Encoder) parseLabel(dst, text []byte) ([]byte, error) {

@@ -112,6 +112,8 @@ func (e *Encoder) parseMoment(dst, text []byte) ([]byte, error) {
 func (e *Encoder) oddMoment(dst, text []byte) ([]byte, error) {
 	word, negative := cutSign(text)
 	switch {
+	case isWord(text, "epoch") && e.kind != Date:
+		return e.appendTimestamp(dst, 0, e.kind == Timestamptz), nil
 	case !isWord(word, "infinity") || text[0] == '+':
 		if err := checkMoment(text); err != nil {
 			return dst, err
