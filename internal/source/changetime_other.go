@@ -1,0 +1,13 @@
+//go:build unix && !(darwin || freebsd || netbsd)
+
+package source
+
+import (
+	"io/fs"
+	"syscall"
+	"time"
+)
+
+func changeTime(info fs.FileInfo) time.Time {
+	return time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix())
+}

@@ -1,0 +1,134 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"gocloud.dev/blob"
+)
+
+const (
+	// fruitlessTries is how many times in a row a download may break without a byte gained.
+	fruitlessTries = 4
+	firstPause     = 50 * time.Millisecond
+)
+
+// object is one version of an object in a bucket.
+type object struct {
+	bucket   *bucket
+	key, tag string
+	size     int64
+	digest   digest
+}
+
+func (o *object) Checksum(ctx context.Context) (string, error) { return o.digest.of(ctx, o) }
+
+func (o *object) Open(ctx context.Context, offset, length int64) (io.ReadCloser, error) {
+	d := &download{ctx: ctx, object: o, offset: offset, end: offset + within(o.size, offset, length)}
+	if d.offset < d.end {
+		if err := d.retry(d.connect); err != nil {
+			return nil, err
+		}
+	}
+	return d, nil
+}
+
+// download reads a range, and asks for the rest again when the connection breaks.
+type download struct {
+	ctx         context.Context
+	object      *object
+	offset, end int64
+
+	body   *blob.Reader
+	hangUp context.CancelFunc
+	// silence hangs up on a store that stops answering. It runs only while we wait for one.
+	silence *time.Timer
+}
+
+func (d *download) connect() error {
+	o := d.object
+	address := o.bucket.place.address(o.key)
+	request, hangUp := context.WithCancel(d.ctx)
+	d.hangUp, d.silence = hangUp, time.AfterFunc(answerPatience, hangUp)
+	defer d.silence.Stop()
+	body, err := o.bucket.client.NewRangeReader(request, o.key, d.offset, d.end-d.offset, &blob.ReaderOptions{BeforeRead: asStored})
+	if err != nil {
+		if status := o.bucket.cloud.status(err); status == http.StatusNotFound || status == http.StatusRequestedRangeNotSatisfiable {
+			return changed(address)
+		}
+		return o.bucket.failure(d.ctx, "read "+address, err)
+	}
+	d.body = body
+	if body.Size() != o.size || (o.tag != "" && o.bucket.cloud.served(body) != o.tag) {
+		return changed(address)
+	}
+	return nil
+}
+
+func (d *download) Read(buffer []byte) (n int, err error) {
+	if d.offset >= d.end {
+		return 0, io.EOF
+	}
+	err = d.retry(func() (err error) {
+		n, err = d.readOnce(buffer[:min(int64(len(buffer)), d.end-d.offset)])
+		return err
+	})
+	d.offset += int64(n)
+	return n, err
+}
+
+func (d *download) readOnce(buffer []byte) (int, error) {
+	if d.body == nil {
+		if err := d.connect(); err != nil {
+			return 0, err
+		}
+	}
+	d.silence.Reset(answerPatience)
+	n, err := d.body.Read(buffer)
+	d.silence.Stop()
+	switch {
+	case err == nil:
+	case n > 0:
+		d.disconnect()
+	default:
+		// However a body ends early, asking again is the remedy.
+		return 0, d.object.bucket.failure(d.ctx, "read "+d.object.bucket.place.address(d.object.key), errors.Join(err, io.ErrUnexpectedEOF))
+	}
+	return n, nil
+}
+
+func (d *download) retry(step func() error) error {
+	for try := 1; ; try++ {
+		err := step()
+		if err == nil {
+			return nil
+		}
+		d.disconnect()
+		if try == fruitlessTries || !Transient(err) || errors.Is(err, ErrChanged) {
+			return err
+		}
+		select {
+		case <-d.ctx.Done():
+			return d.ctx.Err()
+		case <-time.After(firstPause << (try - 1)):
+		}
+	}
+}
+
+func (d *download) disconnect() {
+	if d.body != nil {
+		_ = d.body.Close() // Nothing was written, so nothing can be lost.
+		d.body = nil
+	}
+	if d.hangUp != nil {
+		d.hangUp()
+	}
+}
+
+func (d *download) Close() error {
+	d.disconnect()
+	return nil
+}
