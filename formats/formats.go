@@ -9,12 +9,16 @@ import (
 	"warehouse-loader/internal/day"
 	"warehouse-loader/internal/fault"
 	"warehouse-loader/internal/pgcopy"
+	"warehouse-loader/internal/source"
 	"warehouse-loader/internal/table"
 )
 
 // ErrColumnsDiffer says that a file supplies a column that is not among the
 // fields, or lacks one that has no Fill.
 var ErrColumnsDiffer = errors.New("the files do not all have the same columns")
+
+// ErrEmpty says that a file has no bytes, or only blank lines.
+var ErrEmpty = errors.New("the file is empty")
 
 // Spec says what the files are read for.
 type Spec struct {
@@ -63,6 +67,21 @@ type Sink interface {
 	// Restart drops all that was given so far, because the read begins again.
 	// No other call is under way.
 	Restart() error
+}
+
+// Job is one read of a day's files.
+type Job struct {
+	Files []source.File
+	Spec  Spec
+	// Fields are those of every row, in order.
+	Fields []Field
+	// Workers is how many goroutines make rows; the Sink sees them numbered from 0.
+	Workers   int
+	Converter *pgcopy.Converter
+	Sink      Sink
+	// Progress, if set, is told of stored bytes as they are consumed, one call
+	// at a time. A negative count takes back bytes that will be read again.
+	Progress func(bytes int64)
 }
 
 // Summary describes one file that has been read.

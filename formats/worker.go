@@ -1,0 +1,96 @@
+package formats
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"warehouse-loader/formats/csv"
+	"warehouse-loader/internal/fault"
+	"warehouse-loader/internal/pgcopy"
+)
+
+// worker is the state of one goroutine that makes rows.
+type worker struct {
+	reading *reading
+	id      int
+	rows    *rows
+	scanner csv.Scanner
+	// abandoned returns an error once the current task's rows are of no use.
+	abandoned func() error
+}
+
+// build has fill make one batch of rows, and gives it to the sink. It calls fill
+// again if what the file has shown meanwhile changes how those rows read.
+func (w *worker) build(ctx context.Context, f *fileRead, fill func(*rows) error) error {
+	if w.rows == nil {
+		w.rows = newRows(w.reading)
+	}
+	r := w.rows
+	if err := w.abandoned(); err != nil {
+		return err
+	}
+	for again := true; again; {
+		r.reset(f, f.evidence.known())
+		err := fill(r)
+		if err == nil {
+			again, err = f.evidence.add(r.spelling.Facts, r.witnesses)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	f.mu.Lock()
+	f.tally.rows += int64(len(r.Ends) + len(r.misfits))
+	f.tally.blank += r.skipped.blank
+	f.tally.headers += r.skipped.headers
+	f.mu.Unlock()
+	if r.spelling.Facts.Has(unsettled) {
+		w.reading.spoiled.Store(true)
+	}
+	if w.reading.spoiled.Load() {
+		return nil
+	}
+	err := w.deliver(ctx, f)
+	if cap(r.Data) > 4*batchSize {
+		w.rows, w.scanner = nil, csv.Scanner{}
+	}
+	return err
+}
+
+func (w *worker) deliver(ctx context.Context, f *fileRead) error {
+	batch, bad, err := w.rows.Finish(ctx)
+	if err != nil {
+		return err
+	}
+	if len(w.rows.misfits) > 0 {
+		misfits, err := w.rows.finishMisfits(ctx)
+		if err != nil {
+			return err
+		}
+		bad = append(bad, misfits...)
+		slices.SortFunc(bad, byLine)
+	}
+	if err := w.abandoned(); err != nil {
+		return err
+	}
+	f.delivered.Store(true)
+	for _, row := range bad {
+		for i := range row.Rejects {
+			f.place(&row.Rejects[i])
+		}
+		if err := w.reading.Sink.Bad(w.id, f.index, BadRow(row)); err != nil {
+			return err
+		}
+	}
+	if len(batch.Ends) == 0 {
+		return nil
+	}
+	return w.reading.Sink.Rows(w.id, f.index, batch)
+}
+
+func byLine(a, b pgcopy.BadRow) int { return cmp.Compare(a.Rejects[0].Line, b.Rejects[0].Line) }
+
+func (f *fileRead) place(reject *fault.Reject) {
+	reject.File, reject.ByRow = f.file.Address, f.summary.ByRow
+}
