@@ -35,7 +35,11 @@ func TestServerSurvivesACrashAndCleansUp(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer s.Stop()
+	t.Cleanup(func() {
+		if err := s.Stop(); err != nil {
+			t.Error("a second Stop:", err)
+		}
+	})
 	got, err := ask(t, s.URL, `create table kept as select 7 n; select current_setting('work_mem') || lower('É')`)
 	if err != nil || got != "13MBé" {
 		t.Fatalf("got %q, %v", got, err)

@@ -30,8 +30,8 @@ type cloud interface {
 	open(ctx context.Context, bucket *url.URL) (*blob.Bucket, error)
 	// listed returns the tag of an object's version and, if the store has one, its checksum.
 	listed(object *blob.ListObject) (tag, checksum string)
-	// served returns the tag of the version being downloaded.
-	served(download *blob.Reader) string
+	// fetch starts to download a range, and returns the tag of the version that it got.
+	fetch(ctx context.Context, client *blob.Bucket, key string, offset, length int64) (io.ReadCloser, string, error)
 	// status returns the HTTP status behind an error, or 0.
 	status(err error) int
 }
@@ -92,10 +92,10 @@ func (b *bucket) failure(ctx context.Context, action string, cause error) error 
 	return err
 }
 
-func (b *bucket) page(ctx context.Context, token []byte, size int, options *blob.ListOptions) ([]*blob.ListObject, []byte, error) {
+func (b *bucket) page(ctx context.Context, token []byte, size int, options blob.ListOptions) ([]*blob.ListObject, []byte, error) {
 	patient, cancel := context.WithTimeout(ctx, answerPatience)
 	defer cancel()
-	objects, next, err := b.client.ListPage(patient, token, size, options)
+	objects, next, err := b.client.ListPage(patient, token, size, withPrefixAsWritten(options))
 	if err != nil {
 		return nil, nil, b.failure(ctx, "list "+b.place.address(options.Prefix), err)
 	}
@@ -108,7 +108,7 @@ func (b *bucket) file(ctx context.Context, name string) ([]File, error) {
 	if name == "" || strings.HasSuffix(name, "/") {
 		return nil, nil
 	}
-	objects, _, err := b.page(ctx, blob.FirstPageToken, 1, &blob.ListOptions{Prefix: name, Delimiter: "/"})
+	objects, _, err := b.page(ctx, blob.FirstPageToken, 1, blob.ListOptions{Prefix: name, Delimiter: "/"})
 	if len(objects) == 0 || objects[0].Key != name {
 		return nil, err
 	}
@@ -135,7 +135,7 @@ func (b *bucket) files(ctx context.Context, s selection) ([]File, error) {
 // walk goes level by level while the pattern can rule folders out, so that
 // lake/*/dt=2026-09-06 does not list every other day.
 func (b *bucket) walk(ctx context.Context, s selection, folder string, found map[string]File) error {
-	options := &blob.ListOptions{Prefix: s.base + folder}
+	options := blob.ListOptions{Prefix: s.base + folder}
 	depth := strings.Count(folder, "/")
 	if depth < len(s.levels) {
 		level := s.levels[depth] + "*"
@@ -167,7 +167,7 @@ func (b *bucket) fileOf(listed *blob.ListObject) File {
 	o := &object{bucket: b, key: listed.Key, size: listed.Size}
 	o.tag, o.digest.sum = b.cloud.listed(listed)
 	return File{
-		Address: b.place.address(o.key), Size: o.size, Modified: listed.ModTime, Folders: foldersOf(o.key), Content: o,
+		Address: o.address(), Size: o.size, Modified: listed.ModTime, Folders: foldersOf(o.key), Content: o,
 		Version: fmt.Sprintf("%d-%d-%s", o.size, listed.ModTime.UnixNano(), o.tag),
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"net/url"
 	"os"
 	"strconv"
@@ -67,10 +69,14 @@ func (amazon) listed(object *blob.ListObject) (tag, checksum string) {
 	return tagAndChecksum(bareTag(listed.ETag))
 }
 
-func (amazon) served(download *blob.Reader) string {
+func (amazon) fetch(ctx context.Context, client *blob.Bucket, key string, offset, length int64) (io.ReadCloser, string, error) {
+	body, err := client.NewRangeReader(ctx, key, offset, length, nil)
+	if err != nil {
+		return nil, "", err
+	}
 	var response s3.GetObjectOutput
-	download.As(&response)
-	return bareTag(response.ETag)
+	body.As(&response)
+	return body, bareTag(response.ETag), nil
 }
 
 func (amazon) status(err error) int {
@@ -113,17 +119,22 @@ func (google) listed(object *blob.ListObject) (tag, checksum string) {
 	return tag, fmt.Sprintf("crc32c+generation:%08x%016x", listed.CRC32C, listed.Generation)
 }
 
-func (google) served(download *blob.Reader) string {
-	var reader *storage.Reader
-	if !download.As(&reader) {
-		return ""
+func (google) fetch(ctx context.Context, client *blob.Bucket, key string, offset, length int64) (io.ReadCloser, string, error) {
+	body, err := client.NewRangeReader(ctx, key, offset, length, &blob.ReaderOptions{BeforeRead: asStored})
+	if err != nil {
+		return nil, "", err
 	}
-	return strconv.FormatInt(reader.Attrs.Generation, 10)
+	var reader *storage.Reader
+	body.As(&reader)
+	return body, strconv.FormatInt(reader.Attrs.Generation, 10), nil
 }
 
 func (google) status(err error) int {
 	if response, ok := errors.AsType[*googleapi.Error](err); ok {
 		return response.Code
+	}
+	if errors.Is(err, storage.ErrObjectNotExist) {
+		return http.StatusNotFound
 	}
 	return 0
 }
@@ -151,10 +162,23 @@ func (azure) listed(object *blob.ListObject) (tag, checksum string) {
 	return tagAndChecksum(bareTag(listed.Properties.ETag))
 }
 
-func (azure) served(download *blob.Reader) string {
-	var response azblob.DownloadStreamResponse
-	download.As(&response)
-	return bareTag(response.ETag)
+// fetch goes to the SDK, because gocloud rewrites the % and # of Azure's names, and then misses the blob.
+func (azure) fetch(ctx context.Context, client *blob.Bucket, key string, offset, length int64) (io.ReadCloser, string, error) {
+	var direct *container.Client
+	client.As(&direct)
+	response, err := direct.NewBlobClient(key).DownloadStream(ctx, &azblob.DownloadStreamOptions{Range: azblob.HTTPRange{Offset: offset, Count: length}})
+	return response.Body, bareTag(response.ETag), err
+}
+
+// withPrefixAsWritten undoes the same rewriting in a listing.
+func withPrefixAsWritten(options blob.ListOptions) *blob.ListOptions {
+	options.BeforeList = func(as func(any) bool) error {
+		if request := new(container.ListBlobsHierarchyOptions); as(&request) {
+			request.Prefix = &options.Prefix
+		}
+		return nil
+	}
+	return &options
 }
 
 func (azure) status(err error) int {

@@ -5,15 +5,17 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
 	"time"
-
-	"gocloud.dev/blob"
 )
 
 const (
 	// fruitlessTries is how many times in a row a download may break without a byte gained.
 	fruitlessTries = 4
 	firstPause     = 50 * time.Millisecond
+	// requestsPerTry reins in Google's SDK, which asks again for a broken body without pause or end.
+	requestsPerTry = 16
 )
 
 // object is one version of an object in a bucket.
@@ -23,6 +25,8 @@ type object struct {
 	size     int64
 	digest   digest
 }
+
+func (o *object) address() string { return o.bucket.place.address(o.key) }
 
 func (o *object) Checksum(ctx context.Context) (string, error) { return o.digest.of(ctx, o) }
 
@@ -42,7 +46,7 @@ type download struct {
 	object      *object
 	offset, end int64
 
-	body   *blob.Reader
+	body   io.ReadCloser
 	hangUp context.CancelFunc
 	// silence hangs up on a store that stops answering. It runs only while we wait for one.
 	silence *time.Timer
@@ -50,20 +54,25 @@ type download struct {
 
 func (d *download) connect() error {
 	o := d.object
-	address := o.bucket.place.address(o.key)
 	request, hangUp := context.WithCancel(d.ctx)
 	d.hangUp, d.silence = hangUp, time.AfterFunc(answerPatience, hangUp)
 	defer d.silence.Stop()
-	body, err := o.bucket.client.NewRangeReader(request, o.key, d.offset, d.end-d.offset, &blob.ReaderOptions{BeforeRead: asStored})
+	var requests atomic.Int32
+	request = httptrace.WithClientTrace(request, &httptrace.ClientTrace{GetConn: func(string) {
+		if requests.Add(1) > requestsPerTry {
+			hangUp()
+		}
+	}})
+	body, tag, err := o.bucket.cloud.fetch(request, o.bucket.client, o.key, d.offset, d.end-d.offset)
 	if err != nil {
 		if status := o.bucket.cloud.status(err); status == http.StatusNotFound || status == http.StatusRequestedRangeNotSatisfiable {
-			return changed(address)
+			return changed(o.address())
 		}
-		return o.bucket.failure(d.ctx, "read "+address, err)
+		return o.bucket.failure(d.ctx, "read "+o.address(), err)
 	}
 	d.body = body
-	if body.Size() != o.size || (o.tag != "" && o.bucket.cloud.served(body) != o.tag) {
-		return changed(address)
+	if o.tag != "" && tag != o.tag {
+		return changed(o.address())
 	}
 	return nil
 }
@@ -93,9 +102,12 @@ func (d *download) readOnce(buffer []byte) (int, error) {
 	case err == nil:
 	case n > 0:
 		d.disconnect()
+	case d.object.bucket.cloud.status(err) == http.StatusNotFound:
+		// Google's SDK resumes by itself, and asks for the version that it began with.
+		return 0, changed(d.object.address())
 	default:
 		// However a body ends early, asking again is the remedy.
-		return 0, d.object.bucket.failure(d.ctx, "read "+d.object.bucket.place.address(d.object.key), errors.Join(err, io.ErrUnexpectedEOF))
+		return 0, d.object.bucket.failure(d.ctx, "read "+d.object.address(), errors.Join(err, io.ErrUnexpectedEOF))
 	}
 	return n, nil
 }
