@@ -36,8 +36,12 @@ var optionFacts = map[string]spelling.Facts{
 	"dmy": spelling.DayFirst, "mdy": spelling.MonthFirst, ".": spelling.Point, ",": spelling.Comma,
 }
 
+func fixedFacts(options config.CSV) spelling.Facts {
+	return optionFacts[options.DateOrder] | optionFacts[options.Decimal]
+}
+
 func (e *evidence) reset(options config.CSV) {
-	e.fixed = optionFacts[options.DateOrder] | optionFacts[options.Decimal]
+	e.fixed = fixedFacts(options)
 	e.facts, e.witnesses = e.fixed, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+	"unicode"
 
 	"warehouse-loader/formats/csv"
 	"warehouse-loader/internal/table"
@@ -14,12 +15,10 @@ func (h *head) findHeader() (layout, error) {
 	var lines []candidate
 	top := 0
 	for splits := range h.candidates {
-		var best candidate
-		for _, c := range splits {
-			if c.score = h.score(c.columns); c.score > best.score || c.score == best.score && c.filled > best.filled {
-				best = c
-			}
+		for i := range splits {
+			splits[i].score = h.score(splits[i].columns)
 		}
+		best := slices.MinFunc(splits, byMerit)
 		lines, top = append(lines, best), max(top, best.score)
 		if 2*best.score > len(h.spec.Columns) {
 			break
@@ -107,105 +106,61 @@ func startsWithDigit(value []byte) bool {
 	return len(value) > 0 && value[0] >= '0' && value[0] <= '9'
 }
 
-// withoutHeader takes the separator that gives the rows as many fields as there are names.
-func (h *head) withoutHeader() (layout, error) {
-	choices := h.nameChoices()
-	var best layout
-	most, tied := 0, false
-	for _, separator := range h.separators {
-		l := layout{dialect: csv.Dialect{Separator: separator, Backslash: h.backslash}, bodyOffset: h.offset, bodyLine: h.line}
-		if best.columns == nil {
-			best = l
-			best.columns = choices[0]
-		}
-		width, count := h.usualWidth(&l)
-		at := slices.IndexFunc(choices, func(names []string) bool { return len(names) == width })
-		switch {
-		case len(h.spec.Columns) == 0 && len(choices[0]) == 0 && (width > 1 || most == 0):
-			l.columns = make([]string, width)
-		case at >= 0 && (width > 1 || separator == h.separators[0]):
-			l.columns = choices[at]
-		case len(best.columns) > 1 && most == 0 && width > 1:
-			best.dialect = l.dialect // no row fits, and this separator says best why
-			continue
-		default:
-			continue
-		}
-		if width == 1 {
-			count = 0 // any separator that the rows do have is likelier
-		}
-		if tied = count == most && count > 0 || tied && count < most; count > most || most == 0 {
-			best, most = l, count
-		}
-	}
-	if tied {
-		return best, h.refuse(h.line, nil, "more than one separator gives the rows the right number of fields; set csv.delimiter")
-	}
-	return best, nil
-}
-
-// nameChoices lists what the columns of a file without a header may be. A file
-// often lacks those of its folders, and the day.
-func (h *head) nameChoices() [][]string {
-	if len(h.spec.CSV.Names) > 0 {
-		return [][]string{h.spec.CSV.Names}
-	}
-	all := table.Names(h.spec.Columns)
-	own := slices.Clone(all)
-	for _, folder := range h.file.Folders {
-		if column := h.matcher.folderColumn(folder); column >= 0 {
-			own = slices.DeleteFunc(own, func(name string) bool { return name == all[column] })
-		}
-	}
-	dayless := slices.DeleteFunc(slices.Clone(own), func(name string) bool { return name == h.spec.DayColumn })
-	return [][]string{all, own, dayless}
-}
-
-// usualWidth returns the commonest number of fields in the first rows, and how many have it.
-func (h *head) usualWidth(l *layout) (width, count int) {
-	counts := map[int]int{}
-	h.sample(l, func(s *csv.Scanner) {
-		fields := len(s.Fields)
-		if counts[fields]++; counts[fields] > count {
-			width, count = fields, counts[fields]
-		}
-	})
-	return width, count
-}
-
-// guessHeader has no table to go by. It takes the first line that names most of
-// the columns of the rows below it, with the separator that the most rows agree on.
+// guessHeader has no table to go by. It takes the first line that is as wide as
+// the rows below it, unless a line soon after is more like a header.
 func (h *head) guessHeader() (layout, error) {
-	var lines []candidate
-	top := 0
+	const near = 10
+	var first *candidate
+	var wide []candidate
 	for splits := range h.candidates {
-		var best candidate
-		for _, c := range splits {
+		for i, c := range splits {
 			width, count := h.usualWidth(&c.layout)
-			if c.filled > 1 && 2*c.filled >= len(c.columns) && (count == 0 || width == len(c.columns) || width == len(c.columns)+1) {
-				c.score = c.filled
-			}
-			if c.score > best.score || best.columns == nil {
-				best = c
+			if 2*c.filled >= len(c.columns) && len(c.columns) > 1 && (count == 0 || width == len(c.columns) || width == len(c.columns)+1) {
+				splits[i].score = c.filled
 			}
 		}
-		if lines, top = append(lines, best), max(top, best.score); len(lines) > 1 && best.score == top && top > 0 && hasNumbers(best.columns) {
+		best := slices.MinFunc(splits, byMerit)
+		if first == nil {
+			first = &best
+		}
+		if best.score > 0 && (len(wide) == 0 || best.dialect.Separator == wide[0].dialect.Separator) {
+			wide = append(wide, best)
+		}
+		if len(wide) == near {
 			break
 		}
 	}
-	// Titles and notes are narrower than the table, and a row of group names has gaps.
-	for i, c := range lines {
-		first := c.columns != nil && (top == 0 || c.score > 0 && c.score >= top-1 && (c.score == top || c.columns[0] == ""))
-		if first && (!hasNumbers(c.columns) || i == 0 && top == 0) {
-			return c.layout, nil
+	if first == nil {
+		return layout{}, ErrEmpty
+	}
+	if len(wide) == 0 {
+		return first.layout, nil
+	}
+	header := wide[0]
+	for _, c := range wide[1:] {
+		next := c.titles == header.titles+1
+		if !c.hasNumbers() && (header.hasNumbers() || next && (c.namedColumns() > header.namedColumns() || h.gapBelow(header) && !h.gapBelow(c))) {
+			header = c
 		}
 	}
-	if len(lines) > 0 && lines[0].columns != nil {
-		return lines[0].layout, nil
-	}
-	return layout{}, h.refuse(h.line, nil, "no header found; name the separator in csv.delimiter, or set csv.header to false")
+	return header.layout, nil
 }
 
-func hasNumbers(names []string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return startsWithDigit([]byte(name)) })
+func (c candidate) hasNumbers() bool {
+	return slices.ContainsFunc(c.columns, func(name string) bool {
+		return startsWithDigit([]byte(name)) && !strings.ContainsFunc(name, unicode.IsLetter)
+	})
+}
+
+// namedColumns counts a first column too, which a data frame's index leaves unnamed.
+func (c candidate) namedColumns() int {
+	if c.columns[0] == "" {
+		return c.filled + 1
+	}
+	return c.filled
+}
+
+func (h *head) gapBelow(c candidate) bool {
+	rest := h.text[c.bodyOffset:]
+	return len(rest) > 0 && isBlankLine(rest[:lineSize(rest)])
 }

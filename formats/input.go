@@ -15,6 +15,8 @@ type input interface {
 	// read goes through the file, and submits the making of its rows in the
 	// file's order. It stops at submit's first error, and returns it.
 	read(ctx context.Context, f *fileRead, submit func(task) error) error
+	// describe returns the file's named columns. The opening has a Spec without columns.
+	describe(ctx context.Context) ([]Described, error)
 	// close is called once every task has ended.
 	close()
 }

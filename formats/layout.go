@@ -2,6 +2,7 @@ package formats
 
 import (
 	"bytes"
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -96,6 +97,9 @@ type candidate struct {
 	score  int
 }
 
+// byMerit sorts the best candidate first.
+func byMerit(a, b candidate) int { return cmp.Or(b.score-a.score, b.filled-a.filled) }
+
 // candidates yields each line that is not blank, split by each separator. It starts
 // afresh on every line, so that a lone quote in a title hides nothing.
 func (h *head) candidates(yield func([]candidate) bool) {
@@ -104,7 +108,7 @@ func (h *head) candidates(yield func([]candidate) bool) {
 	for titles := 0; titles < headerLines && offset < len(h.text); line++ {
 		rest := h.text[offset:]
 		size := lineSize(rest)
-		if len(bytes.Trim(rest[:size], ",;|\" \t\r\n")) > 0 {
+		if !isBlankLine(rest[:size]) {
 			var splits []candidate
 			for _, separator := range h.separators {
 				if c, ok := h.split(&scanner, separator, offset, line); ok {
@@ -112,13 +116,15 @@ func (h *head) candidates(yield func([]candidate) bool) {
 					splits = append(splits, c)
 				}
 			}
-			if titles++; !yield(splits) {
+			if titles++; len(splits) > 0 && !yield(splits) {
 				return
 			}
 		}
 		offset += size
 	}
 }
+
+func isBlankLine(line []byte) bool { return len(bytes.Trim(line, ",;|\" \t\r\n")) == 0 }
 
 func lineSize(text []byte) int {
 	end := bytes.IndexAny(text, "\r\n")
