@@ -66,17 +66,23 @@ func Describe(ctx context.Context, file source.File, options config.CSV) ([]Desc
 
 var errSeenEnough = errors.New("seen enough")
 
-// describe reads the file into a table of text, so that it sees the values that a load would.
 func (in *csvInput) describe(ctx context.Context) ([]Described, error) {
-	job := Job{Files: []source.File{in.file}, Spec: Spec{CSV: in.spec.CSV}}
-	job.Files[0].Folders, job.Spec.CSV.Delimiter = nil, string(rune(in.dialect.Separator))
-	for _, name := range in.columns {
+	options := in.spec.CSV
+	options.Delimiter = string(rune(in.dialect.Separator))
+	return describeValues(ctx, in.file, options, in.columns)
+}
+
+// describeValues reads the named columns into a table of text, so that it sees the values that a load would.
+func describeValues(ctx context.Context, file source.File, options config.CSV, names []string) ([]Described, error) {
+	file.Folders = nil
+	job := Job{Files: []source.File{file}, Spec: Spec{CSV: options}}
+	for _, name := range names {
 		if name = strings.TrimSpace(name); name != "" {
 			column := table.Column{Name: name, Type: baseType(pgtype.TextOID)}
 			job.Spec.Columns, job.Fields = append(job.Spec.Columns, column), append(job.Fields, Field{Column: column})
 		}
 	}
-	sink := &profiler{options: in.spec.CSV, columns: len(job.Fields), deadline: time.Now().Add(describeTime)}
+	sink := &profiler{options: options, columns: len(job.Fields), deadline: time.Now().Add(describeTime)}
 	_ = sink.Restart()
 	job.Sink = sink
 	_, err := Read(ctx, job)

@@ -48,9 +48,11 @@ func (o opening) open(ctx context.Context) (input, error) {
 		return nil, err
 	}
 	if isParquet(stream.start) {
-		stream.close()
-		o.progress(-stream.stored.consumed)
-		return openParquet(ctx, o)
+		defer func() {
+			stream.close()
+			o.progress(-stream.stored.consumed)
+		}()
+		return openParquet(ctx, o, stream)
 	}
 	in, err := openCSV(o, stream)
 	if err != nil {

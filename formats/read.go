@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
+
+	"warehouse-loader/formats/parquet"
 )
 
 const (
@@ -29,7 +31,9 @@ type reading struct {
 	workers []*worker
 	spoiled atomic.Bool
 	// oversize is held while a row longer than a chunk is in memory.
-	oversize   chan struct{}
+	oversize chan struct{}
+	// rowGroups bounds the memory of Parquet pages.
+	rowGroups  parquet.Budget
 	progressMu sync.Mutex
 }
 
@@ -56,7 +60,7 @@ func Read(ctx context.Context, job Job) ([]Summary, error) {
 
 func newReading(job Job) *reading {
 	job.Workers = max(1, job.Workers)
-	r := &reading{Job: job, oversize: make(chan struct{}, 1)}
+	r := &reading{Job: job, oversize: make(chan struct{}, 1), rowGroups: parquet.NewBudget()}
 	for id := range job.Workers {
 		r.workers = append(r.workers, &worker{reading: r, id: id})
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"warehouse-loader/formats/csv"
+	"warehouse-loader/formats/parquet"
 	"warehouse-loader/internal/fault"
 	"warehouse-loader/internal/pgcopy"
 )
@@ -16,6 +17,7 @@ type worker struct {
 	id      int
 	rows    *rows
 	scanner csv.Scanner
+	decoder parquet.Decoder
 	// abandoned returns an error once the current task's rows are of no use.
 	abandoned func() error
 }

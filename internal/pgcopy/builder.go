@@ -31,6 +31,7 @@ type Builder struct {
 	columns   []table.Column
 	converter *Converter
 	gaps      []gap
+	gapSize   int
 	good      Batch
 }
 
@@ -110,9 +111,13 @@ func (b *Builder) Bad(column int, value []byte, cause string) {
 
 func (b *Builder) leave(g gap) {
 	g.at = len(b.Data)
+	b.gapSize += len(g.value)
 	b.gaps = append(b.gaps, g)
 	b.Data = append(b.Data, Null...)
 }
+
+// Size returns about how much memory the rows take, with the texts of bad and deferred values.
+func (b *Builder) Size() int { return len(b.Data) + b.gapSize }
 
 // DropRow takes back the fields appended since the last EndRow.
 func (b *Builder) DropRow() {
@@ -130,7 +135,7 @@ func (b *Builder) DropRow() {
 func (b *Builder) Reset() {
 	b.Batch.Reset()
 	clear(b.gaps)
-	b.gaps = b.gaps[:0]
+	b.gaps, b.gapSize = b.gaps[:0], 0
 }
 
 // Finish has the deferred values converted, and parts the good rows from the bad.

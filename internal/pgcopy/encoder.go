@@ -119,6 +119,9 @@ func NewEncoder(t table.Type, location *time.Location) *Encoder {
 // Kind returns the kind of the encoder's type.
 func (e *Encoder) Kind() Kind { return e.kind }
 
+// Elem returns the encoder of an array's elements.
+func (e *Encoder) Elem() *Encoder { return e.elem }
+
 // Text appends the value that text spells, with a decimal point and the year first. An error other
 // than ErrAskServer is the cause of a bad value, and does not quote it.
 func (e *Encoder) Text(dst, text []byte) ([]byte, error) {
