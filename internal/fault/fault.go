@@ -74,7 +74,7 @@ func (r Reject) describe(withValue bool) string {
 		place = append(place, "column "+r.Column)
 	}
 	if withValue && r.Value != "" {
-		place = append(place, "value "+strconv.Quote(shorten(r.Value)))
+		place = append(place, "value "+Quote(r.Value))
 	}
 	if len(place) == 0 {
 		return r.Cause
@@ -82,14 +82,15 @@ func (r Reject) describe(withValue bool) string {
 	return strings.Join(place, ", ") + ": " + r.Cause
 }
 
-func shorten(value string) string {
+// Quote returns a cell value as a terminal may show it: escaped, and cut if it is long.
+func Quote(value string) string {
 	runes := 0
 	for at := range value {
 		if runes++; runes > shownRunes {
-			return value[:at] + "…"
+			return strconv.Quote(value[:at] + "…")
 		}
 	}
-	return value
+	return strconv.Quote(value)
 }
 
 // Detail returns err's message with the cell values that a Refusal holds.

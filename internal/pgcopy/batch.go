@@ -58,3 +58,36 @@ func Split(fields [][]byte, row []byte) [][]byte {
 func AppendField[Bytes []byte | string](dst []byte, value Bytes) []byte {
 	return append(binary.BigEndian.AppendUint32(dst, uint32(len(value))), value...)
 }
+
+// Cut returns the first field of row, and the others.
+func Cut(row []byte) (field, rest []byte) {
+	size := FieldSize(row)
+	return row[:size], row[size:]
+}
+
+// Size returns the size of the first fields of row.
+func Size(row []byte, fields int) int {
+	size := 0
+	for range fields {
+		size += FieldSize(row[size:])
+	}
+	return size
+}
+
+// ReadInt reads a field that holds 2, 4 or 8 bytes of a signed number, such as a date or a timestamp.
+func ReadInt(field []byte) (n int64, ok bool) {
+	switch value := field[4:]; len(value) {
+	case 2:
+		return int64(int16(binary.BigEndian.Uint16(value))), true
+	case 4:
+		return int64(int32(binary.BigEndian.Uint32(value))), true
+	case 8:
+		return int64(binary.BigEndian.Uint64(value)), true
+	}
+	return 0, false
+}
+
+// AppendInt64 appends the field of a bigint.
+func AppendInt64(dst []byte, n int64) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(dst, 8), uint64(n))
+}

@@ -13,15 +13,15 @@ import (
 
 // Input is what a day was last made equal to.
 type Input struct {
-	Day   day.Day
-	RunID int64
+	Day   day.Day `json:"day"`
+	RunID int64   `json:"run_id"`
 	// Source is where the files were found, and FromPattern says that the table's pattern led there.
-	Source      string
-	FromPattern bool
-	Columns     []string
+	Source      string   `json:"source"`
+	FromPattern bool     `json:"-"`
+	Columns     []string `json:"columns"`
 	// If both Fingerprint and Stamp are still the same, a load has nothing to do.
-	Fingerprint string
-	Stamp       string
+	Fingerprint string `json:"-"`
+	Stamp       string `json:"-"`
 }
 
 const inputColumns = `day, input_run_id, coalesce(source, ''), from_pattern, columns, coalesce(fingerprint, ''), coalesce(stamp, '')`
@@ -30,29 +30,34 @@ const inputColumns = `day, input_run_id, coalesce(source, ''), from_pattern, col
 type History struct {
 	// Same is this day's input, and Earlier that of the latest day before it; either may be nil.
 	Same, Earlier *Input
-	// Settled is "loaded", "skipped", "dropped" or empty.
-	Settled string
 }
 
 // ReadHistory reads the History of a day.
 func ReadHistory(ctx context.Context, q db.Querier, table string, d day.Day) (History, error) {
+	rows, _ := q.Query(ctx, "select "+inputColumns+` from loader.day_states
+		where table_name = $1 and day <= $2 and input_run_id is not null order by day desc limit 2`, table, d)
+	inputs, err := pgx.CollectRows(rows, pgx.RowToAddrOfStructByPos[Input])
 	var history History
-	batch := &pgx.Batch{}
-	batch.Queue("select "+inputColumns+` from loader.day_states
-		where table_name = $1 and day <= $2 and input_run_id is not null order by day desc limit 2`, table, d).
-		Query(func(rows pgx.Rows) error {
-			inputs, err := pgx.CollectRows(rows, pgx.RowToAddrOfStructByPos[Input])
-			if len(inputs) > 0 && inputs[0].Day == d {
-				history.Same, inputs = inputs[0], inputs[1:]
-			}
-			if len(inputs) > 0 {
-				history.Earlier = inputs[0]
-			}
-			return err
-		})
-	batch.Queue("select coalesce(min(settled), '') from loader.day_states where table_name = $1 and day = $2", table, d).
-		QueryRow(func(row pgx.Row) error { return row.Scan(&history.Settled) })
-	return history, q.SendBatch(ctx, batch).Close()
+	if len(inputs) > 0 && inputs[0].Day == d {
+		history.Same, inputs = inputs[0], inputs[1:]
+	}
+	if len(inputs) > 0 {
+		history.Earlier = inputs[0]
+	}
+	return history, err
+}
+
+// Settled returns the days from first to last that are no gap, each as "loaded", "skipped" or "dropped".
+func Settled(ctx context.Context, q db.Querier, table string, first, last day.Day) (map[day.Day]string, error) {
+	days := map[day.Day]string{}
+	var d day.Day
+	var settled string
+	rows, _ := q.Query(ctx, "select day, settled from loader.day_states where table_name = $1 and day between $2 and $3 and settled is not null", table, first, last)
+	_, err := pgx.ForEachRow(rows, []any{&d, &settled}, func() error {
+		days[d] = settled
+		return nil
+	})
+	return days, err
 }
 
 // LaterInputs reads the inputs of the days after d, in order.

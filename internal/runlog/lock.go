@@ -13,11 +13,11 @@ import (
 // runLockClass and a run's id make the advisory lock that its session holds while it lives.
 const runLockClass = "1819238756"
 
+const runLocks = `pg_locks where locktype = 'advisory' and objsubid = 2 and classid = ` + runLockClass + `
+	and database = (select oid from pg_database where datname = current_database())`
+
 // alive is true for a run_id whose session still exists.
-const alive = `run_id % 2147483648 in (
-	select objid::int8 from pg_locks
-	where locktype = 'advisory' and objsubid = 2 and classid = ` + runLockClass + `
-	  and database = (select oid from pg_database where datname = current_database()))`
+const alive = `run_id % 2147483648 in (select objid::int8 from ` + runLocks + `)`
 
 func lockKey(parts ...string) int64 {
 	return int64(xxh3.HashString("warehouse-loader\x00" + strings.Join(parts, "\x00")))
@@ -32,6 +32,18 @@ func LockDay(ctx context.Context, session db.Querier, table string, d day.Day, w
 	}
 	_, err := session.Exec(ctx, query, lockKey(table), lockKey(table, d.String()))
 	return err
+}
+
+// Reclaim ends the session that a run has lost touch with, and takes its place.
+// After that, the run's row says for certain whether its commit went through.
+func Reclaim(ctx context.Context, session db.Querier, id int64) (Run, error) {
+	_, err := session.Exec(ctx, `
+		select count(pg_terminate_backend(pid)), pg_advisory_lock(`+runLockClass+`, ($1::int8 % 2147483648)::int)
+		from `+runLocks+` and objid::int8 = $1 % 2147483648 and pid <> pg_backend_pid()`, id)
+	if err != nil {
+		return Run{}, err
+	}
+	return Get(ctx, session, id)
 }
 
 // Unlock gives up all the session's locks.

@@ -3,6 +3,7 @@ package runlog
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
@@ -143,6 +144,12 @@ func Finish(batch *pgx.Batch, run Run, files []File, phases []Phase) {
 		on conflict (table_name, day) do update set last_run_id = $1, last_status = $2 where s.last_run_id is null or s.last_run_id <= $1`,
 		run.ID, run.Status, run.Mode, run.RowsRead, run.Inserted, run.Updated, run.Unchanged, run.Deleted, run.Duplicates,
 		run.Rejected, run.Bytes, run.FinishedAt, run.DurationMS, run.LockMS, run.Warnings, run.Error, files, phases)
+}
+
+// RecordLock returns the statement that stores and returns the runs' lock_ms, given as an SQL expression.
+func RecordLock(ids []int64, milliseconds string) string {
+	list := strings.ReplaceAll(strings.Trim(fmt.Sprint(ids), "[]"), " ", ", ")
+	return "update loader.runs set lock_ms = (select " + milliseconds + ") where run_id in (" + list + ") returning lock_ms"
 }
 
 // FailDead marks as failed the runs whose session is gone, and returns them.

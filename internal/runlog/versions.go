@@ -19,42 +19,56 @@ type Version struct {
 	Rows  int64
 	Key   []string
 	Stamp string
-	// Previous is the run whose files this version equals, or 0.
-	Previous int64
+	// Previous is the input that this version equals, or nil.
+	Previous *Input
 }
 
 // ReadVersion reads a day's previous version; it fails with pgx.ErrNoRows if none is kept.
 func ReadVersion(ctx context.Context, q db.Querier, table string, d day.Day) (Version, error) {
-	rows, _ := q.Query(ctx, `select run_id, mode, whole, rows, key, stamp, coalesce(previous_run_id, 0)
+	rows, _ := q.Query(ctx, `select run_id, mode, whole, rows, key, stamp, input
 		from loader.versions where table_name = $1 and day = $2 and expires_at > now()`, table, d)
 	return pgx.CollectOneRow(rows, pgx.RowToStructByPos[Version])
+}
+
+// LastChanged returns those of the tables that the day's latest change wrote to.
+// The runs of one group begin at the same instant.
+func LastChanged(ctx context.Context, q db.Querier, tables []string, d day.Day) ([]string, error) {
+	rows, _ := q.Query(ctx, `
+		select r.table_name from loader.runs r
+		where r.table_name = any ($1) and r.day = $2 and r.status in ('loaded', 'rolled_back')
+		order by r.started_at desc fetch first 1 row with ties`, tables, d)
+	return pgx.CollectRows(rows, pgx.RowTo[string])
 }
 
 // KeepVersion queues the statements that make v the day's one previous version, or with nil leave it none.
 func KeepVersion(batch *pgx.Batch, table string, d day.Day, v *Version, keep time.Duration) {
 	batch.Queue("delete from loader.versions where table_name = $1 and day = $2", table, d)
 	if v != nil {
-		batch.Queue("insert into loader.versions values ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9::int8, 0), now() + $10::interval)",
+		batch.Queue("insert into loader.versions values ($1, $2, $3, $4, $5, $6, $7, $8, $9, now() + $10::interval)",
 			table, d, v.RunID, v.Mode, v.Whole, v.Rows, v.Key, v.Stamp, v.Previous, keep)
 	}
 }
 
-// Leftovers forgets the versions that have expired, and returns the tables in
-// loader_stage that neither a running load nor a version has use for.
+// Leftovers forgets the versions that have expired, and returns the statements that
+// drop the stages, kept tables and fences which no running load or version has use for.
 func Leftovers(ctx context.Context, q db.Querier) ([]string, error) {
-	var names []string
+	var drops []string
 	err := q.QueryRow(ctx, `
 		with expired as (
 			delete from loader.versions where (table_name, day) in (
 				select table_name, day from loader.versions where expires_at <= now() for update skip locked)
 		)
 		select array(
-			select relname from pg_depend
+			select format('drop table if exists loader_stage.%I', relname) from pg_depend
 			join pg_class c on classid = 'pg_class'::regclass and c.oid = objid,
 			lateral (select substring(relname from '^(?:stage|kept)_(\d+)$')::int8 as run_id) named
 			where refclassid = 'pg_namespace'::regclass and refobjid = 'loader_stage'::regnamespace
 			  and relkind = 'r' and run_id is not null and pg_has_role(relowner, 'USAGE')
 			  and run_id not in (select run_id from loader.runs where status = 'running')
-			  and run_id not in (select run_id from loader.versions where expires_at > now()))`).Scan(&names)
-	return names, err
+			  and run_id not in (select run_id from loader.versions where expires_at > now())
+			union all
+			select format('alter table %s drop constraint if exists %I', conrelid::regclass, conname) from pg_constraint
+			where conname like 'loader\_fence\_%' and coninhcount = 0
+			  and conname not in (select 'loader_fence_' || run_id from loader.runs where status = 'running'))`).Scan(&drops)
+	return drops, err
 }

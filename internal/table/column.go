@@ -51,6 +51,8 @@ type Column struct {
 	// Sequence is the quoted name of the sequence behind a serial or identity column.
 	Sequence string
 	Identity bool
+	// Always says that the identity is GENERATED ALWAYS, which no UPDATE may set.
+	Always bool
 	// Generated is the expression of a generated column.
 	Generated string
 	// Collation is the quoted name of the collation, for types that have one.
@@ -67,6 +69,18 @@ type Column struct {
 
 // SQL returns the quoted name.
 func (c Column) SQL() string { return db.Ident(c.Name) }
+
+// BaseDefinition returns the type and collation of a column that takes this one's
+// binary fields without a domain's conditions. A type with no binary form travels as text.
+func (c Column) BaseDefinition() string {
+	switch {
+	case !c.Type.Binary:
+		return "text"
+	case c.Collation != "":
+		return c.Type.BaseSQL + " collate " + c.Collation
+	}
+	return c.Type.BaseSQL
+}
 
 // link is one step from a declared type, through domains and array elements, to a scalar.
 type link struct {

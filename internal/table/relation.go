@@ -98,8 +98,16 @@ type Term struct {
 	SQL       string
 	Collation string
 	Inexact   bool
-	// Operator is that of an exclusion constraint.
+	// Operator is the one by which a unique index or an exclusion constraint finds a conflict.
 	Operator string
+}
+
+// Collated returns expr under the term's collation.
+func (t Term) Collated(expr string) string {
+	if t.Collation == "" {
+		return expr
+	}
+	return "(" + expr + ") collate " + t.Collation
 }
 
 // Constraint is a CHECK, which has a Condition, or a foreign key, which has a Target.

@@ -35,22 +35,35 @@ type Partition struct {
 // SQL returns the quoted name with its schema.
 func (p *Partition) SQL() string { return db.Ident(p.Schema, p.Name) }
 
-// Read describes the table that SQL would find by name, else the one with exactly that name.
-func Read(ctx context.Context, q db.Querier, name string) (*Table, error) {
-	t, err := read(ctx, q, name)
-	if errors.Is(err, ErrNotFound) {
-		t, err = read(ctx, q, db.Ident(strings.SplitN(name, ".", 2)...))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("table %s: %w", name, err)
-	}
-	if t.Kind != "r" && t.Kind != "p" {
-		return nil, fault.Usagef("%s is not an ordinary or partitioned table", t.Label)
-	}
-	return t, nil
+// Identity is a table's OID, and its name as Relation.Label has it.
+type Identity struct {
+	OID   uint32
+	Label string
 }
 
-func read(ctx context.Context, q db.Querier, name string) (*Table, error) {
+// Find returns the table that SQL would find by name, else the one with exactly that name. It takes no lock.
+func Find(ctx context.Context, q db.Querier, name string) (Identity, error) {
+	var id Identity
+	var kind string
+	var err error
+	for _, spelling := range []string{name, db.Ident(strings.SplitN(name, ".", 2)...)} {
+		err = notFound(q.QueryRow(ctx, `select c.oid, format('%I.%I', nspname, relname), relkind::text
+			from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = to_regclass($1)`, spelling).Scan(&id.OID, &id.Label, &kind))
+		if !errors.Is(err, ErrNotFound) {
+			break
+		}
+	}
+	if err != nil {
+		return id, fmt.Errorf("table %s: %w", name, err)
+	}
+	if kind != "r" && kind != "p" {
+		return id, fault.Usagef("%s is not an ordinary or partitioned table", id.Label)
+	}
+	return id, nil
+}
+
+// Read describes a table, given its name as SQL would read it.
+func Read(ctx context.Context, q db.Querier, name string) (*Table, error) {
 	t := &Table{}
 	batch := &pgx.Batch{}
 	batch.Queue(sql.Relation, name).QueryRow(func(row pgx.Row) error { return row.Scan(&t.Relation) })
@@ -58,7 +71,10 @@ func read(ctx context.Context, q db.Querier, name string) (*Table, error) {
 		t.Partitions, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Partition])
 		return err
 	})
-	return t, notFound(q.SendBatch(ctx, batch).Close())
+	if err := q.SendBatch(ctx, batch).Close(); err != nil {
+		return nil, fmt.Errorf("table %s: %w", name, notFound(err))
+	}
+	return t, nil
 }
 
 // ReadRelation describes one relation, given its quoted name.

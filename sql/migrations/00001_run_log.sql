@@ -152,7 +152,7 @@ create table loader.versions (
   rows            bigint not null,
   key             text[],
   stamp           text not null,
-  previous_run_id bigint,
+  input           jsonb,
   expires_at      timestamptz not null,
   primary key (table_name, day)
 );
@@ -166,7 +166,7 @@ comment on column loader.versions.whole is 'True if the whole day is kept; false
 comment on column loader.versions.rows is 'Rows in the kept table.';
 comment on column loader.versions.key is 'The key by which the run matched rows.';
 comment on column loader.versions.stamp is 'The rows as the run left them; a rollback compares it to notice later writes.';
-comment on column loader.versions.previous_run_id is 'The run whose files this version equals, if any.';
+comment on column loader.versions.input is 'The run_id, source and columns of the files that this version equals, if any.';
 comment on column loader.versions.expires_at is 'When the version is dropped.';
 
 create view loader.days as

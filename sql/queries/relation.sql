@@ -15,7 +15,7 @@ select json_build_object(
 
   'Columns', (
     select json_agg(json_build_object(
-      'Name', a.attname, 'NotNull', a.attnotnull, 'Identity', a.attidentity <> '',
+      'Name', a.attname, 'NotNull', a.attnotnull, 'Identity', a.attidentity <> '', 'Always', a.attidentity = 'a',
       'Default', case when a.attgenerated = '' then pg_get_expr(d.adbin, d.adrelid) end,
       'Generated', case when a.attgenerated <> '' then pg_get_expr(d.adbin, d.adrelid) end,
       'Sequence', (
@@ -71,7 +71,10 @@ select json_build_object(
           'Collation', nullif(i.indcollation[k - 1], 0)::regcollation::text,
           'Inexact', (select not collisdeterministic from pg_collation where oid = i.indcollation[k - 1]),
           'Operator', (select format('operator(%s.%s)', oprnamespace::regnamespace, oprname)
-                       from pg_operator where oid = k2.conexclop[k])) order by k)
+                       from pg_operator where oid = coalesce(k2.conexclop[k], (
+                         select amopopr from pg_opclass o join pg_amop on amopfamily = opcfamily
+                         where i.indisunique and o.oid = i.indclass[k - 1] and amopstrategy = 3
+                           and amoplefttype = opcintype and amoprighttype = opcintype)))) order by k)
         from generate_series(1, i.indnkeyatts) k),
       'Predicate', pg_get_expr(i.indpred, c.oid), 'NullsEqual', i.indnullsnotdistinct,
       'Exclusion', i.indisexclusion, 'Constraint', k2.contype,
@@ -111,7 +114,7 @@ select json_build_object(
                              join pg_attribute on attrelid = k.confrelid and attnum = num order by at)
     ) order by k.conname, k.conrelid)
     from pg_constraint k
-    where k.confrelid = c.oid and k.contype = 'f'
+    where k.confrelid = c.oid and k.contype = 'f' and k.connamespace is distinct from to_regnamespace('loader_stage')
       and not exists (select from pg_constraint up where up.oid = k.conparentid and up.confrelid = c.oid)),
 
   'Triggers', (

@@ -1,0 +1,232 @@
+package rowset
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/zeebo/xxh3"
+
+	"warehouse-loader/internal/pgcopy"
+	"warehouse-loader/internal/spill"
+)
+
+// Kind is what a load does to a row.
+type Kind uint8
+
+// The kinds.
+const (
+	Insert Kind = iota
+	Update
+	Delete
+	// Same leaves the stored row: the file's is equal to it, or older.
+	Same
+	// Spare leaves the stored row because the file's was rejected.
+	Spare
+)
+
+// Change is one row's fate. Its bytes hold only during the call that receives it.
+type Change struct {
+	Kind Kind
+	// Row is the row as it will be. It is nil for Delete, and for a row that the files
+	// do not give (Spare, or Same for an older row) unless the stored rows are whole.
+	Row      []byte
+	Position Position
+	// Old is the stored row if those are whole, and Extra its further fields.
+	Old, Extra []byte
+}
+
+// Tally counts the changes.
+type Tally struct {
+	Inserted, Updated, Deleted, Unchanged, Spared, Duplicates int64
+	// Contested are the writes that order_by does not justify: a later day may know better.
+	Contested int64
+	// Unkeyed says that the key does not tell apart some row that is written.
+	Unkeyed bool
+}
+
+// ErrKeyNotUnique says that, in an upsert, several stored rows have the key of one row.
+var ErrKeyNotUnique = errors.New("several rows of the table share a key")
+
+// Diff compares a finished input with the stored rows.
+type Diff struct {
+	Input *Input
+	// Stored may be nil, for none.
+	Stored *Stored
+	// Upsert deletes nothing, and leaves a stored row whose order_by value is greater.
+	Upsert bool
+}
+
+// Walk calls visit for each row, in key order. It can be repeated, also concurrently.
+func (d Diff) Walk(ctx context.Context, visit func(*Change) error) (Tally, error) {
+	m := merge{Diff: d, keys: d.Input.keys, winners: d.Input.winners(), visit: visit}
+	if d.Stored != nil {
+		m.cursor = d.Stored.sorter.Cursor()
+		m.advance()
+	}
+	var err error
+	for n := 0; err == nil && m.winners.next(); n++ {
+		if err = m.match(); n%8192 == 0 && err == nil {
+			err = ctx.Err()
+		}
+	}
+	// A cursor that failed must not pass for one that ended.
+	if err = cmp.Or(err, m.winners.cursor.Err()); err == nil {
+		err = m.deleteBefore(nil)
+	}
+	if m.cursor != nil {
+		err = cmp.Or(m.cursor.Err(), err)
+	}
+	m.tally.Duplicates = m.winners.duplicates
+	return m.tally, err
+}
+
+type merge struct {
+	Diff
+	keys    *Keys
+	winners *winners
+	cursor  *spill.Cursor
+	// old is the cursor's record; its identity is nil at the end.
+	old    storedRow
+	visit  func(*Change) error
+	change Change
+	tally  Tally
+
+	held, filled, hash []byte
+}
+
+func (m *merge) advance() {
+	if m.old = (storedRow{}); m.cursor.Next() {
+		m.old = splitStored(m.cursor.Key, m.cursor.Value)
+	}
+}
+
+// hold returns a copy of the cursor's record, and moves on.
+func (m *merge) hold() storedRow {
+	size := len(m.cursor.Key)
+	m.held = append(append(m.held[:0], m.cursor.Key...), m.cursor.Value...)
+	m.advance()
+	return splitStored(m.held[:size], m.held[size:])
+}
+
+func (m *merge) deleteBefore(identity []byte) error {
+	for m.old.identity != nil && (identity == nil || bytes.Compare(m.old.identity, identity) < 0) {
+		if m.Upsert {
+			m.advance()
+			continue
+		}
+		old := m.hold()
+		m.tally.Unkeyed = m.tally.Unkeyed || old.identity[0] == byContent
+		if err := m.emit(Delete, nil, old); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// match settles the winner in hand.
+func (m *merge) match() error {
+	w := m.winners
+	if !bytes.Equal(m.old.identity, w.identity) {
+		if err := m.deleteBefore(w.identity); err != nil {
+			return err
+		}
+	}
+	if !bytes.Equal(m.old.identity, w.identity) {
+		if len(w.row) == 0 {
+			return nil
+		}
+		m.tally.Unkeyed = m.tally.Unkeyed || w.identity[0] == byContent
+		return m.emit(Insert, m.fill(w.row, nil), storedRow{})
+	}
+	for {
+		old := m.hold()
+		kind, row := m.judge(old)
+		if old.identity[0] == byContent || !bytes.Equal(m.old.identity, w.identity) {
+			return m.emit(kind, row, old)
+		}
+		// With no unique index, several stored rows can share the key. An equal one stays, else the last.
+		if m.tally.Unkeyed = true; m.Upsert {
+			return ErrKeyNotUnique
+		}
+		if kind != Update {
+			return m.emit(kind, row, old)
+		}
+		if err := m.emit(Delete, nil, old); err != nil {
+			return err
+		}
+	}
+}
+
+func (m *merge) judge(old storedRow) (Kind, []byte) {
+	w := m.winners
+	stored, _ := m.splitValue(old)
+	if len(w.row) == 0 {
+		return Spare, stored
+	}
+	row := m.fill(w.row, stored)
+	if m.hash = appendHash(m.hash[:0], xxh3.Hash128(row)); bytes.Equal(m.hash, old.hash) {
+		return Same, row
+	}
+	switch order := bytes.Compare(w.order, old.order); {
+	case m.Upsert && order < 0:
+		return Same, stored
+	case order == 0:
+		m.tally.Contested++
+	}
+	return Update, row
+}
+
+func (m *merge) splitValue(old storedRow) (row, extra []byte) {
+	if old.identity == nil || !m.Stored.whole {
+		return nil, old.value
+	}
+	size := pgcopy.Size(old.value, len(m.keys.Columns))
+	return old.value[:size], old.value[size:]
+}
+
+// fill gives the absent fields of row their stored value, or in a new row their default.
+func (m *merge) fill(row, stored []byte) []byte {
+	if m.keys.Defaults == nil {
+		return row
+	}
+	m.filled = m.filled[:0]
+	for _, other := range m.keys.Defaults {
+		if stored != nil {
+			other, stored = pgcopy.Cut(stored)
+		}
+		var field []byte
+		if field, row = pgcopy.Cut(row); string(field) == pgcopy.Absent {
+			field = other
+		}
+		m.filled = append(m.filled, field...)
+	}
+	if m.keys.Derive != nil {
+		m.filled = m.keys.Derive(m.filled, m.filled)
+	}
+	return m.filled
+}
+
+func (m *merge) emit(kind Kind, row []byte, old storedRow) error {
+	switch kind {
+	case Insert:
+		if m.tally.Inserted++; m.keys.OrderBy < 0 {
+			m.tally.Contested++
+		}
+	case Update:
+		m.tally.Updated++
+	case Delete:
+		m.tally.Deleted++
+	case Same:
+		m.tally.Unchanged++
+	case Spare:
+		m.tally.Spared++
+	}
+	if m.visit == nil {
+		return nil
+	}
+	m.change = Change{Kind: kind, Row: row, Position: m.winners.position}
+	m.change.Old, m.change.Extra = m.splitValue(old)
+	return m.visit(&m.change)
+}

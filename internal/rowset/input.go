@@ -1,0 +1,193 @@
+package rowset
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"sync/atomic"
+
+	"github.com/zeebo/xxh3"
+
+	"warehouse-loader/internal/pgcopy"
+	"warehouse-loader/internal/spill"
+)
+
+// Position is a row's file and line; a later row has a greater one.
+type Position uint64
+
+const lineBits = 40
+
+// At returns the position of a line in the file with that index.
+func At(file int, line int64) Position { return Position(file)<<lineBits | Position(line) }
+
+// File returns the index of the file.
+func (p Position) File() int { return int(p >> lineBits) }
+
+// Line returns the line.
+func (p Position) Line() int64 { return int64(p & (1<<lineBits - 1)) }
+
+// Append appends the position as a sort key.
+func (p Position) Append(dst []byte) []byte { return binary.BigEndian.AppendUint64(dst, uint64(p)) }
+
+// Input is the rows of a load's files.
+//
+// A record's key is identity, order_by value, position and the identity's length,
+// so the winner is the last of its identity. A rejected row's record has no value.
+type Input struct {
+	keys    *Keys
+	sorter  *spill.Sorter
+	workers []inputWorker
+	// seen has a bit for the hash of each row, if Stored.Differs is to be asked.
+	seen []atomic.Uint32
+
+	// Replayed, if not 0, is the first position of the later days' rows. They
+	// count for nothing, but win over this day's rows with the same key.
+	Replayed Position
+	// Excluded are rows that the server has since rejected.
+	Excluded map[Position]bool
+}
+
+type inputWorker struct {
+	keyer
+	writer   *spill.Writer
+	key, row []byte
+	// Workers write to their own slots all the time; this keeps them off one cache line.
+	_ [64]byte
+}
+
+const (
+	trailerSize = 8 + 4
+	seenWords   = 1 << 19
+)
+
+// NewInput returns an empty input, which must be closed. See Stored.Differs for withFilter.
+func NewInput(space *spill.Space, keys *Keys, workers int, withFilter bool) *Input {
+	in := &Input{keys: keys, sorter: space.NewSorter(), workers: make([]inputWorker, workers), Excluded: map[Position]bool{}}
+	for i := range in.workers {
+		in.workers[i] = inputWorker{keyer: keys.newKeyer(), writer: in.sorter.NewWriter()}
+	}
+	if withFilter {
+		in.seen = make([]atomic.Uint32, seenWords)
+	}
+	return in
+}
+
+// Close frees the rows.
+func (in *Input) Close() { in.sorter.Close() }
+
+// Add adds a batch from the file with that index. Each worker may call it from its own goroutine.
+func (in *Input) Add(ctx context.Context, worker, file int, batch *pgcopy.Batch) error {
+	w := &in.workers[worker]
+	if err := w.prepare(ctx, batch); err != nil {
+		return err
+	}
+	for i, line := range batch.Lines {
+		row := batch.Row(i)
+		if in.keys.Derive != nil {
+			w.row = in.keys.Derive(append(w.row[:0], row...), row)
+			row = w.row
+		}
+		if in.seen != nil {
+			hash := xxh3.Hash128(row).Lo
+			in.seen[hash>>5%seenWords].Or(1 << (hash & 31))
+		}
+		if err := w.writer.Add(w.sortKey(row, At(file, line)), row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// AddRejected notes a bad row's key, so that the stored row with that key stays.
+func (in *Input) AddRejected(ctx context.Context, worker int, at Position, row []byte) error {
+	w := &in.workers[worker]
+	if err := w.prepare(ctx, &pgcopy.Batch{Data: row, Ends: []int{len(row)}}); err != nil {
+		return err
+	}
+	if key := w.sortKey(row, at); key[0] == byKey {
+		return w.writer.Add(key)
+	}
+	return nil
+}
+
+func (w *inputWorker) sortKey(row []byte, at Position) []byte {
+	key := w.appendIdentity(w.key[:0], row)
+	identity := len(key)
+	w.key = binary.BigEndian.AppendUint32(at.Append(w.appendOrder(key)), uint32(identity))
+	return w.key
+}
+
+// Finish ends the adding.
+func (in *Input) Finish() error {
+	results := make(chan error)
+	for i := range in.workers {
+		go func() { results <- in.workers[i].writer.Close() }()
+	}
+	var err error
+	for range in.workers {
+		err = errors.Join(err, <-results)
+	}
+	return err
+}
+
+// winners reads one row for each identity.
+type winners struct {
+	in     *Input
+	cursor *spill.Cursor
+	more   bool
+
+	identity, order []byte
+	// row is empty if all the identity's rows were rejected.
+	row        []byte
+	position   Position
+	duplicates int64
+}
+
+func (in *Input) winners() *winners {
+	cursor := in.sorter.Cursor()
+	return &winners{in: in, cursor: cursor, more: cursor.Next()}
+}
+
+func splitKey(key []byte) (identity, order []byte, at Position) {
+	trailer := key[len(key)-trailerSize:]
+	size := binary.BigEndian.Uint32(trailer[8:])
+	return key[:size], key[size : len(key)-trailerSize], Position(binary.BigEndian.Uint64(trailer))
+}
+
+func (w *winners) next() bool {
+	for w.more {
+		identity, order, at := splitKey(w.cursor.Key)
+		w.identity, w.row = append(w.identity[:0], identity...), w.row[:0]
+		alone := identity[0] == byContent || w.in.keys.KeepDuplicates
+		var own, good int64
+		for {
+			usable := len(w.cursor.Value) > 0 && (len(w.in.Excluded) == 0 || !w.in.Excluded[at])
+			if usable {
+				w.row, w.order, w.position = append(w.row[:0], w.cursor.Value...), append(w.order[:0], order...), at
+			}
+			if w.in.Replayed == 0 || at < w.in.Replayed {
+				if own++; usable {
+					good++
+				}
+			}
+			if w.more = w.cursor.Next(); !w.more || alone {
+				break
+			}
+			if identity, order, at = splitKey(w.cursor.Key); !bytes.Equal(identity, w.identity) {
+				break
+			}
+		}
+		if good > 0 {
+			w.duplicates += good - 1
+			return true
+		}
+		if w.row = w.row[:0]; own > 0 && !alone {
+			return true
+		}
+	}
+	return false
+}
+
+// ByContent reports whether the rows come in the order of their hashes, which means nothing.
+func (in *Input) ByContent() bool { return len(in.keys.Key) == 0 && !in.keys.InFileOrder }
