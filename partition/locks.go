@@ -1,0 +1,155 @@
+package partition
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"warehouse-loader/internal/db"
+)
+
+// brief bounds the next statements, locks and all. Whoever queues behind one waits
+// no longer than this, and it ends before a deadlock could make them the victim.
+const brief = `select set_config('statement_timeout', least(350, setting::int / 2 + 1)::text, true)
+	from pg_settings where name = 'deadlock_timeout';`
+
+// patient outlasts deadlock_timeout, after which autovacuum gives way. It is for locks that block nobody.
+const patient = `select set_config('statement_timeout', (setting::int + 2000)::text, true)
+	from pg_settings where name = 'deadlock_timeout';`
+
+const unhurried = "set local statement_timeout = 0;"
+
+// dumpSettles is how long pg_dump may need from its snapshot to its last lock.
+const dumpSettles = 2 * time.Second
+
+// ErrBlocked says that the locks were not to be had within the patience.
+var ErrBlocked = errors.New("gave up waiting for a lock")
+
+// Locker repeats work that steps back when a lock is not free.
+type Locker struct {
+	Patience time.Duration
+	// Waiting, if set, is told who is in the way, now and then.
+	Waiting func(blockers string)
+}
+
+// block returns statements as one, so that one timeout covers them all. It steps back
+// from a pg_dump that is not among the settled: between its snapshot and its locks, a
+// dump would fail on a table that is renamed or dropped, or pair old DDL with new.
+func block(settled []int32, statements ...string) string {
+	pids := []string{"0"}
+	for _, pid := range settled {
+		pids = append(pids, strconv.Itoa(int(pid)))
+	}
+	return "do " + db.Literal(`begin
+		`+strings.Join(statements, ";\n")+`;
+		if exists (select from pg_stat_activity where application_name = 'pg_dump'
+			and datname = current_database() and pid not in (`+strings.Join(pids, ", ")+`)) then
+			raise lock_not_available;
+		end if;
+		end`) + ";"
+}
+
+func steppedBack(ctx context.Context, err error) bool {
+	const notAvailable, timeout, deadlock = "55P03", "57014", "40P01"
+	return ctx.Err() == nil && db.Is(err, notAvailable, timeout, deadlock)
+}
+
+// holder is a transaction with a lock on one of the relations, or a dump.
+type holder struct {
+	Transaction       string
+	PID               int32
+	User, Application string
+}
+
+func holders(ctx context.Context, q db.Querier, relations []uint32) ([]holder, error) {
+	rows, _ := q.Query(ctx, `
+		select l.virtualtransaction, coalesce(l.pid, 0), coalesce(a.usename, ''), coalesce(a.application_name, '')
+		from pg_locks l left join pg_stat_activity a using (pid)
+		where l.granted and l.pid is distinct from pg_backend_pid() and (
+			l.relation = any ($1) and l.database = (select oid from pg_database where datname = current_database())
+			or l.locktype = 'virtualxid' and a.application_name = 'pg_dump' and a.datname = current_database())
+		group by 1, 2, 3, 4, a.xact_start order by a.xact_start, 2`, relations)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[holder])
+}
+
+// retry runs attempt, which must leave no transaction open when it fails, until it gets its locks.
+func (l Locker) retry(ctx context.Context, conn *pgx.Conn, relations []uint32, attempt func(settledDumps []int32) error) error {
+	began := time.Now()
+	firstSeen := map[string]time.Time{}
+	var settled []int32
+	for {
+		if err := attempt(settled); !steppedBack(ctx, err) {
+			return err
+		}
+		// Each attempt holds up other sessions, so there is none while the same transactions are in the way.
+		failed := time.Now()
+		for waiting := true; waiting; {
+			present, err := holders(ctx, conn, relations)
+			if err != nil {
+				return err
+			}
+			pause := 20*time.Millisecond + rand.N(100*time.Millisecond)
+			waiting, settled = false, nil
+			for _, h := range present {
+				if firstSeen[h.Transaction].IsZero() {
+					firstSeen[h.Transaction] = time.Now()
+				}
+				if h.Application == "pg_dump" && time.Since(firstSeen[h.Transaction]) > dumpSettles {
+					settled = append(settled, h.PID)
+				}
+				waiting = waiting || firstSeen[h.Transaction].Sub(failed) < 20*time.Millisecond && time.Since(failed) < 3*time.Second
+			}
+			slices.SortStableFunc(present, func(a, b holder) int { return firstSeen[a.Transaction].Compare(firstSeen[b.Transaction]) })
+			if time.Since(began) > l.Patience {
+				return fmt.Errorf("%w after %s (lock_patience); in the way: %s", ErrBlocked, l.Patience, describe(present))
+			}
+			if l.Waiting != nil && len(present) > 0 && time.Since(began) > time.Second {
+				l.Waiting(describe(present))
+			}
+			if err := db.Pause(ctx, pause); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func describe(holders []holder) string {
+	if len(holders) == 0 {
+		return "sessions that have since ended"
+	}
+	var names []string
+	for _, h := range holders[:min(len(holders), 3)] {
+		names = append(names, fmt.Sprintf("pid %d (user %q, application %q)", h.PID, h.User, h.Application))
+	}
+	return strings.Join(names, ", ")
+}
+
+// exec runs statements in a transaction of their own, under the brief timeout.
+func (l Locker) exec(ctx context.Context, conn *pgx.Conn, relations []uint32, statements string) error {
+	return l.retry(ctx, conn, relations, func([]int32) error {
+		_, err := conn.Exec(ctx, brief+statements)
+		return err
+	})
+}
+
+// AwaitReadable waits until nobody holds the table exclusively, which would stall even reading its definition.
+func (l Locker) AwaitReadable(ctx context.Context, conn *pgx.Conn, name string, oid uint32) error {
+	return l.exec(ctx, conn, []uint32{oid}, "lock table only "+name+" in access share mode")
+}
+
+// Drop runs the statements that drop leftovers. One whose locks are not free is left for next time.
+func Drop(ctx context.Context, q db.Querier, statements []string) error {
+	for _, statement := range statements {
+		if _, err := q.Exec(ctx, brief+block(nil, statement)); err != nil && !steppedBack(ctx, err) {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,120 @@
+package partition
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"warehouse-loader/internal/day"
+	"warehouse-loader/internal/db"
+	"warehouse-loader/internal/fault"
+	"warehouse-loader/internal/table"
+)
+
+// Place is a slot with what the catalog and the default partition hold for it.
+type Place struct {
+	Slot
+	Table *table.Table
+	// Old is the partition that is exactly the day, if there is one.
+	Old *table.Relation
+	// Model is Old, or the sibling that a missing partition takes after, or nil.
+	Model *table.Relation
+	// InDefault says that the default partition has rows which a new partition would take.
+	InDefault bool
+}
+
+// Survey returns the place of a day.
+func (m *Map) Survey(ctx context.Context, q db.Querier, d day.Day) (*Place, error) {
+	slot, err := m.Locate(d)
+	if err != nil {
+		return nil, err
+	}
+	p := &Place{Slot: slot, Table: m.table}
+	switch {
+	case !slot.Missing() && slot.Exact:
+		p.Old, err = table.ReadRelation(ctx, q, slot.Holders[0].SQL())
+		p.Model = p.Old
+	case slot.Sibling != nil && slot.Sibling.Kind == "r":
+		p.Model, err = table.ReadRelation(ctx, q, slot.Sibling.SQL())
+	}
+	if err == nil && slot.Missing() && slot.Default != nil {
+		err = q.QueryRow(ctx, "select exists (select from "+slot.Default.SQL()+" where "+slot.Check+")").Scan(&p.InDefault)
+	}
+	return p, err
+}
+
+// Vacancies returns the places of the partitions, at most so many, that rows of these days need. The days are in order.
+func (m *Map) Vacancies(ctx context.Context, q db.Querier, days []day.Day, most int) ([]*Place, error) {
+	var places []*Place
+	for _, d := range days {
+		slot, err := m.Locate(d)
+		if err != nil || len(places) == most {
+			return places, err
+		}
+		if !slot.Missing() || len(places) > 0 && places[len(places)-1].Bound == slot.Bound {
+			continue
+		}
+		place, err := m.Survey(ctx, q, d)
+		if err != nil {
+			return nil, err
+		}
+		if place.NeedsPartition() {
+			places = append(places, place)
+		}
+	}
+	return places, nil
+}
+
+// NeedsPartition reports whether a patch should first make the day's partition.
+func (p *Place) NeedsPartition() bool { return p.Missing() && !p.InDefault }
+
+// Obstacle says what a swap would break, or nothing if it is safe.
+func (p *Place) Obstacle() string {
+	t := p.Table
+	switch {
+	case len(p.Holders) > 1:
+		return "the day is spread over several partitions"
+	case !p.Exact:
+		return "the day's partition is not exactly one day"
+	case p.InDefault:
+		return "the default partition holds rows of the day"
+	case p.Old != nil && p.Old.Kind != "r":
+		return "the day is split into sub-partitions"
+	case !t.Owned || p.Old != nil && !p.Old.Owned:
+		return "a swap needs the table's owner, and the role is not a member of it"
+	}
+	for _, r := range []*table.Relation{&t.Relation, p.Old} {
+		switch {
+		case r == nil:
+		case len(r.Publications) > 0:
+			return fmt.Sprintf("publication %s would not tell subscribers of a swap", r.Publications[0].Name)
+		case len(r.Referrers) > 0:
+			return fmt.Sprintf("foreign key %s of %s points at the table", r.Referrers[0].Name, r.Referrers[0].Table)
+		}
+	}
+	if p.Old != nil && len(p.Old.Dependents) > 0 {
+		return p.Old.Dependents[0] + " is bound to the partition"
+	}
+	if at := slices.IndexFunc(t.Triggers, func(t table.Trigger) bool { return (t.Row || t.Transition) && t.Enabled != "D" }); at >= 0 {
+		return fmt.Sprintf("a swap would not fire trigger %s", t.Triggers[at].Name)
+	}
+	if at := slices.IndexFunc(t.Columns, func(c table.Column) bool { return !c.Type.Binary }); at >= 0 {
+		return fmt.Sprintf("the type of column %s has no binary form", t.Columns[at].Name)
+	}
+	return ""
+}
+
+// RefuseIfPublished fails if making these places' partitions would stop a logical subscriber.
+func RefuseIfPublished(places []*Place) error {
+	var publication, ddl string
+	for _, p := range places {
+		if at := slices.IndexFunc(p.Table.Publications, func(p table.Publication) bool { return !p.ViaRoot }); at >= 0 {
+			publication = p.Table.Publications[at].Name
+			ddl += fmt.Sprintf("CREATE TABLE %s PARTITION OF %s %s;\n", db.Ident(p.Schema, p.Name), p.Table.SQL(), p.Bound)
+		}
+	}
+	if ddl == "" {
+		return nil
+	}
+	return fault.Subscribers(publication, ddl)
+}

@@ -1,0 +1,251 @@
+package partition
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"warehouse-loader/internal/db"
+	"warehouse-loader/internal/pgcopy"
+	"warehouse-loader/internal/rowset"
+	"warehouse-loader/internal/spill"
+	"warehouse-loader/internal/table"
+)
+
+// Shape sorts a table's columns by where their values come from.
+type Shape struct {
+	// Supplied are the fields of the input's rows.
+	Supplied []table.Column
+	// Kept keep their values in stored rows, and take their defaults in new ones.
+	Kept []table.Column
+	// Touch, if not empty, is the SQL that the first of Kept takes in changed rows.
+	Touch string
+	Key   []table.Term
+	// Zone is the session's while defaults and triggers run.
+	Zone string
+}
+
+// KeyNames returns the names of the key's columns.
+func (s Shape) KeyNames() []string {
+	var names []string
+	for _, term := range s.Key {
+		names = append(names, term.Column)
+	}
+	return names
+}
+
+// sameKey is true where the row t has the key of the row k.
+func (s Shape) sameKey() string {
+	var conditions []string
+	for _, term := range s.Key {
+		column := db.Ident(term.Column)
+		conditions = append(conditions, fmt.Sprintf("t.%s %s %s", column, cmp.Or(term.Operator, "="), term.Collated("k."+column)))
+	}
+	return strings.Join(conditions, " and ")
+}
+
+// KeyIn is true where the row t has the key of a row in relation.
+func (s Shape) KeyIn(relation string) string {
+	return "exists (select from " + relation + " k where " + s.sameKey() + ")"
+}
+
+func (s Shape) keyColumns() []table.Column {
+	var columns []table.Column
+	for _, term := range s.Key {
+		columns = append(columns, s.Supplied[table.Position(s.Supplied, term.Column)])
+	}
+	return columns
+}
+
+// keyPicker returns a function that gives the key's fields of a row, valid until its next call.
+func (s Shape) keyPicker() func(row []byte) []byte {
+	var positions []int
+	for _, term := range s.Key {
+		positions = append(positions, table.Position(s.Supplied, term.Column))
+	}
+	var key []byte
+	return func(row []byte) []byte {
+		key = key[:0]
+		for _, at := range positions {
+			field, _ := pgcopy.Cut(row[pgcopy.Size(row, at):])
+			key = append(key, field...)
+		}
+		return key
+	}
+}
+
+func (s Shape) setZone() string { return "set local timezone = " + db.Literal(s.Zone) + ";" }
+
+// newValue returns the SQL that a kept column takes in a new row, or nothing for NULL.
+func (s Shape) newValue(kept int) string {
+	if kept == 0 {
+		return cmp.Or(s.Kept[0].Default, s.Touch)
+	}
+	return s.Kept[kept].Default
+}
+
+// selectList selects columns of t as binary COPY can carry them.
+func selectList(columns []table.Column) []string {
+	var list []string
+	for _, column := range columns {
+		if column.Type.Binary {
+			list = append(list, "t."+column.SQL())
+		} else {
+			list = append(list, "t."+column.SQL()+"::text")
+		}
+	}
+	return list
+}
+
+func definitions(columns []table.Column) []string {
+	var list []string
+	for _, column := range columns {
+		list = append(list, column.SQL()+" "+column.BaseDefinition())
+	}
+	return list
+}
+
+func commas(lists ...[]string) string { return strings.Join(slices.Concat(lists...), ", ") }
+
+func copyOut(ctx context.Context, conn *pgx.Conn, query string, each func(row []byte) error) error {
+	return pgcopy.CopyOut(ctx, conn.PgConn(), "copy ("+query+") to stdout (format binary)", each)
+}
+
+// Evaluate returns the value of an expression as a field of the column, with the session in zone.
+func Evaluate(ctx context.Context, conn *pgx.Conn, zone string, column table.Column, expr string) (field []byte, err error) {
+	_, err = conn.Exec(ctx, "set timezone = "+db.Literal(zone))
+	if err == nil {
+		query := fmt.Sprintf("select %s from (select (%s)::%s as %s) t", selectList([]table.Column{column})[0], expr, column.Type.BaseSQL, column.SQL())
+		err = copyOut(ctx, conn, query, func(row []byte) error {
+			field = slices.Clone(row)
+			return nil
+		})
+	}
+	_, reset := conn.Exec(ctx, "set timezone = 'UTC'")
+	return field, cmp.Or(err, reset)
+}
+
+// Reading says what to fetch of the stored rows.
+type Reading struct {
+	Shape Shape
+	Scope Scope
+	// Kept adds the kept columns, with which a Change's Extra then begins.
+	Kept bool
+	// Patch, if set, adds what it needs to find each row again.
+	Patch *Patch
+}
+
+// Read fills stored with the rows, as of one moment, and returns their stamp.
+func (r Reading) Read(ctx context.Context, conn *pgx.Conn, stored *rowset.Stored) (Stamp, error) {
+	list := selectList(r.Shape.Supplied)
+	if r.Kept {
+		list = append(list, selectList(r.Shape.Kept)...)
+	}
+	if r.Patch != nil {
+		list = append(list, selectList(r.Patch.locator[:len(r.Patch.locator)-1])...)
+	}
+	var stamp Stamp
+	err := copyOut(ctx, conn, "select "+commas(list)+", t.xmin from "+r.Scope.SQL(), func(row []byte) error {
+		stamp.Add(xminOf(row), 1)
+		if r.Patch == nil {
+			row = row[:len(row)-xminSize]
+		}
+		return stored.Add(ctx, row)
+	})
+	if err != nil {
+		return stamp, err
+	}
+	return stamp, stored.Finish(ctx)
+}
+
+// Outcome is the rows that a load leaves: the input's, with what they keep of the stored ones.
+type Outcome struct {
+	Shape Shape
+	// Diff was read with the kept columns, unless it has no stored rows.
+	Diff  rowset.Diff
+	Space *spill.Space
+	// Progress, if set, is told of rows as they are sent.
+	Progress func(rows int64)
+}
+
+// copyTo sends the rows to target. Stored rows bring their kept values and new rows
+// take defaults, which needs one COPY for each. With traced, see Preview.
+func (o Outcome) copyTo(ctx context.Context, conn *pgx.Conn, target, options string, traced bool) (int64, error) {
+	send := func(kept []table.Column, touched []byte, wanted func(rowset.Kind) bool) (int64, error) {
+		names := table.Names(slices.Concat(o.Shape.Supplied, kept))
+		if traced {
+			names = append(names, positionColumn, changedColumn)
+		}
+		statement := fmt.Sprintf("copy %s (%s) from stdin (format binary%s)", target, db.Idents("", names), options)
+		return pgcopy.CopyIn(ctx, conn.PgConn(), statement, func(w *pgcopy.Writer) error {
+			var tail []byte
+			return o.inOrder(ctx, func(c *rowset.Change) ([]byte, bool) {
+				if c.Kind == rowset.Delete || !wanted(c.Kind) {
+					return nil, false
+				}
+				tail = tail[:0]
+				values := c.Extra[:pgcopy.Size(c.Extra, len(kept))]
+				if touched != nil && c.Kind == rowset.Update {
+					tail, values = append(tail, touched...), values[pgcopy.FieldSize(values):]
+				}
+				if tail = append(tail, values...); traced {
+					tail = appendTrace(tail, c)
+				}
+				return tail, true
+			}, func(row, tail []byte) error { return w.Row(len(names), row, tail) })
+		})
+	}
+	if len(o.Shape.Kept) == 0 || o.Diff.Stored == nil {
+		return send(nil, nil, func(rowset.Kind) bool { return true })
+	}
+	var touched []byte
+	if o.Shape.Touch != "" {
+		var err error
+		if touched, err = Evaluate(ctx, conn, o.Shape.Zone, o.Shape.Kept[0], o.Shape.Touch); err != nil {
+			return 0, err
+		}
+		if _, err := conn.Exec(ctx, o.Shape.setZone()); err != nil {
+			return 0, err
+		}
+	}
+	stayed, err := send(o.Shape.Kept, touched, func(kind rowset.Kind) bool { return kind != rowset.Insert })
+	if err != nil {
+		return 0, err
+	}
+	added, err := send(nil, nil, func(kind rowset.Kind) bool { return kind == rowset.Insert })
+	return stayed + added, err
+}
+
+// inOrder writes the chosen rows in key order, in which the key's index builds
+// fastest. Rows without a key keep the order of their files.
+func (o Outcome) inOrder(ctx context.Context, choose func(*rowset.Change) (tail []byte, ok bool), write func(row, tail []byte) error) error {
+	var sent int64
+	counted := func(row, tail []byte) error {
+		const step = 1 << 14
+		if sent++; sent%step == 0 && o.Progress != nil {
+			o.Progress(step)
+		}
+		return write(row, tail)
+	}
+	byPosition := newSpool(o.Space)
+	defer byPosition.close()
+	reorder := o.Diff.Input.ByContent()
+	_, err := o.Diff.Walk(ctx, func(c *rowset.Change) error {
+		switch tail, ok := choose(c); {
+		case !ok:
+			return nil
+		case reorder:
+			return byPosition.addAt(c.Position, c.Row, tail)
+		default:
+			return counted(c.Row, tail)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return byPosition.each(func(row []byte) error { return counted(row, nil) })
+}

@@ -1,0 +1,215 @@
+package partition
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+
+	"github.com/jackc/pgx/v5"
+
+	"warehouse-loader/internal/db"
+	"warehouse-loader/internal/table"
+)
+
+var (
+	// ErrWritten says that someone else wrote rows that the load had already compared.
+	ErrWritten = errors.New("another session wrote to the day during the load")
+	// ErrRedefined says that the table's definition is no longer the one that the load read.
+	ErrRedefined = errors.New("the table's definition changed during the load")
+)
+
+const checkViolation = "23514"
+
+// Swap publishes stages in one transaction.
+type Swap struct {
+	Stages []*Stage
+	// Together makes readers of one table wait for all, even where only a new day is attached.
+	Together bool
+	// Record, if set, writes what must commit with the data. It runs before the exclusive
+	// lock is taken, and again if the swap has to step back.
+	Record func(pgx.Tx) error
+	// RecordLock, if set, returns a statement that stores and returns the given milliseconds.
+	RecordLock func(milliseconds string) string
+}
+
+// Run swaps, and returns for how many milliseconds the tables were locked exclusively.
+func (w Swap) Run(ctx context.Context, conn *pgx.Conn) (lockMS float64, err error) {
+	slices.SortFunc(w.Stages, func(a, b *Stage) int { return cmp.Compare(a.Table.OID, b.Table.OID) })
+	var relations []uint32
+	for _, s := range w.Stages {
+		if err := s.fenceDefault(ctx, conn); err != nil {
+			return 0, err
+		}
+		relations = append(relations, s.relations()...)
+	}
+	err = w.Stages[0].Locker.retry(ctx, conn, relations, func(settledDumps []int32) error {
+		tx, err := conn.Begin(ctx)
+		if err != nil {
+			return err
+		}
+		// After the exchange has committed, this only tells pgx so.
+		defer func() { _ = tx.Rollback(context.WithoutCancel(ctx)) }()
+		if err := w.prepare(ctx, tx); err != nil {
+			return err
+		}
+		lockMS, err = w.exchange(ctx, conn, settledDumps)
+		return err
+	})
+	if db.Is(err, checkViolation) {
+		// Only a row of the day in the default partition can cause that here.
+		return 0, ErrWritten
+	}
+	return lockMS, err
+}
+
+// prepare lines up behind autovacuum and other loads, which blocks nobody, then
+// holds off writers, not readers, and makes sure that what was compared still stands.
+func (w Swap) prepare(ctx context.Context, tx pgx.Tx) error {
+	var queue, hold []string
+	for _, s := range w.Stages {
+		queue = append(queue, "only "+s.Table.SQL())
+		if s.Default != nil {
+			queue = append(queue, s.Default.SQL())
+		}
+		if s.Old != nil {
+			queue = append(queue, s.Old.SQL())
+			hold = append(hold, "only "+s.Table.SQL(), s.Old.SQL())
+		}
+	}
+	_, err := tx.Exec(ctx, patient+"lock table "+commas(queue)+" in share update exclusive mode;"+
+		when(len(hold) > 0, brief+"lock table "+commas(hold)+" in share row exclusive mode;")+unhurried)
+	if err != nil {
+		return err
+	}
+	for _, s := range w.Stages {
+		if err := Unchanged(ctx, tx, &s.Table.Relation, s.Old); err != nil {
+			return err
+		}
+		if s.Old == nil {
+			continue
+		}
+		if now, err := (Scope{From: s.Old.SQL(), Where: "true"}).Stamp(ctx, tx); err != nil || now != s.Replaces {
+			return cmp.Or(err, ErrWritten)
+		}
+	}
+	if w.Record == nil {
+		return nil
+	}
+	return w.Record(tx)
+}
+
+// Unchanged fails with ErrRedefined unless the relations, of which any may be nil, are as they were read.
+func Unchanged(ctx context.Context, q db.Querier, relations ...*table.Relation) error {
+	for _, before := range relations {
+		if before == nil {
+			continue
+		}
+		now, err := table.ReadRelation(ctx, q, before.SQL())
+		if errors.Is(err, table.ErrNotFound) || err == nil && !reflect.DeepEqual(now, before) {
+			return ErrRedefined
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// exchange goes from the lock to the commit in one message, so that the
+// distance to the server adds nothing to the time for which readers wait.
+func (w Swap) exchange(ctx context.Context, conn *pgx.Conn, settledDumps []int32) (float64, error) {
+	var locks, statements []string
+	exclusive := false
+	for _, s := range w.Stages {
+		parent, final := s.Table.SQL(), db.Ident(s.Schema, s.Name)
+		// Attaching a new day blocks nobody, unless there is a default partition or a foreign key.
+		if w.Together || s.Old != nil || s.Default != nil {
+			locks = append(locks, "only "+parent)
+		}
+		exclusive = exclusive || len(locks) > 0 || len(s.foreignKeys()) > 0
+		if s.Default != nil {
+			locks = append(locks, s.Default.SQL())
+		}
+		if s.Old != nil {
+			locks = append(locks, s.Old.SQL())
+			statements = append(append(statements, "alter table "+parent+" detach partition "+final), s.retire()...)
+		}
+		locks = append(locks, s.SQL())
+		statements = append(append(statements, s.takeOver()...),
+			"alter table "+parent+" attach partition "+final+" "+s.Bound, "alter table "+final+" drop constraint "+boundsCheck)
+		if s.fenced {
+			statements = append(statements, "alter table "+s.Default.SQL()+" drop constraint "+s.fence())
+		}
+	}
+	statements = append([]string{
+		"lock table " + commas(locks) + " in access exclusive mode",
+		"perform set_config('loader.locked_at', clock_timestamp()::text, true)",
+	}, statements...)
+	message := brief + block(settledDumps, statements...) + unhurried
+	if w.RecordLock != nil && exclusive {
+		message += w.RecordLock("extract(epoch from clock_timestamp() - current_setting('loader.locked_at')::timestamptz) * 1000") + ";"
+	}
+	// Once this is sent, an interrupt must not leave it open whether it committed.
+	results, err := conn.PgConn().Exec(context.WithoutCancel(ctx), message+"commit").ReadAll()
+	if err != nil {
+		return 0, err
+	}
+	if recorded := results[len(results)-2]; len(recorded.Rows) > 0 {
+		return strconv.ParseFloat(string(recorded.Rows[0][0]), 64)
+	}
+	return 0, nil
+}
+
+func (s *Stage) fence() string { return fmt.Sprintf("loader_fence_%d", s.RunID) }
+
+// fenceDefault gives a large default partition a CHECK that keeps the day out,
+// without which ATTACH would scan it under the exclusive lock.
+func (s *Stage) fenceDefault(ctx context.Context, conn *pgx.Conn) error {
+	if s.Default == nil {
+		return nil
+	}
+	const quickToScan = 1 << 20
+	var size int64
+	err := conn.QueryRow(ctx, "select coalesce(sum(pg_relation_size(relid)), 0) from pg_partition_tree($1::oid)", s.Default.OID).Scan(&size)
+	if err != nil || size <= quickToScan {
+		return err
+	}
+	alter := "alter table " + s.Default.SQL()
+	err = s.Locker.retry(ctx, conn, s.relations(), func([]int32) error {
+		_, err := conn.Exec(ctx, fmt.Sprintf("%s lock table %s in share update exclusive mode; %s %s drop constraint if exists %s, add constraint %[5]s check (not (%s)) not valid",
+			patient, s.Default.SQL(), brief, alter, s.fence(), s.Check))
+		return err
+	})
+	if s.fenced = err == nil; s.fenced {
+		_, err = conn.Exec(ctx, alter+" validate constraint "+s.fence())
+	}
+	if db.Is(err, checkViolation) {
+		return ErrWritten
+	}
+	return err
+}
+
+// Discard returns the statements that drop what a stage which was not published has left.
+func (s *Stage) Discard() []string {
+	statements := []string{"drop table if exists " + s.SQL()}
+	if s.fenced {
+		statements = append(statements, "alter table "+s.Default.SQL()+" drop constraint if exists "+s.fence())
+	}
+	return statements
+}
+
+// CreateEmpty publishes the stage without rows, for a patch to fill.
+func (s *Stage) CreateEmpty(ctx context.Context, conn *pgx.Conn) error {
+	if err := s.Create(ctx, conn, Shape{}); err != nil {
+		return err
+	}
+	if err := s.finish(ctx, conn, s.indexBuilds()); err != nil {
+		return err
+	}
+	_, err := Swap{Stages: []*Stage{s}}.Run(ctx, conn)
+	return err
+}
