@@ -1,0 +1,189 @@
+package loader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"warehouse-loader/internal/config"
+	"warehouse-loader/internal/db"
+	"warehouse-loader/internal/rowset"
+	"warehouse-loader/internal/runlog"
+	"warehouse-loader/internal/source"
+	"warehouse-loader/internal/table"
+	"warehouse-loader/partition"
+)
+
+// load is one table's part in one attempt.
+type load struct {
+	*execution
+	*member
+	site
+	plan
+	history  runlog.History
+	warnings []string
+	// refusals are the guards that a dry run has passed over.
+	refusals []error
+
+	// The rows come from files or, in a rollback, from a version.
+	files    *fileSet
+	restored *restoration
+
+	keys    *rowset.Keys
+	input   *rowset.Input
+	intake  *intake
+	rejects *rejects
+	stored  *rowset.Stored
+	tally   rowset.Tally
+	// stamp is that of the day: as compared, and in the end as the load leaves it.
+	stamp partition.Stamp
+
+	stages  []*partition.Stage
+	changes *partition.Patch
+	// version is what a rollback of this load will need.
+	version *runlog.Version
+}
+
+func (l *load) close() {
+	if l.keys != nil {
+		l.keys.Close()
+	}
+	if l.input != nil {
+		l.input.Close()
+		l.rejects.close()
+	}
+	if l.stored != nil {
+		l.stored.Close()
+	}
+	if l.changes != nil {
+		l.changes.Close()
+	}
+}
+
+func (l *load) warn(format string, args ...any) {
+	l.warnings = append(l.warnings, fmt.Sprintf(format, args...))
+}
+
+// blame says which table of a group an error is about.
+func (l *load) blame(err error) error {
+	if err == nil || len(l.members) == 1 {
+		return err
+	}
+	return blamedError{member: l.member, error: err}
+}
+
+type blamedError struct {
+	member *member
+	error
+}
+
+func (b blamedError) Error() string { return b.member.Label + ": " + b.error.Error() }
+
+func (b blamedError) Unwrap() error { return b.error }
+
+// survey reads the table, finds the day in it and chooses the mode.
+func (l *load) survey(ctx context.Context) (err error) {
+	l.clock.enter("prepare", 0)
+	l.run.Counts, l.run.Bytes = runlog.Counts{}, 0
+	if err := l.locker.AwaitReadable(ctx, l.session.Conn(), l.Label, l.OID); err != nil {
+		return err
+	}
+	settings := l.Table
+	if l.Trigger == Rollback {
+		if settings.Mode, err = l.findVersion(ctx); err != nil {
+			return err
+		}
+	}
+	if l.site, err = surveySite(ctx, l.session, l.Label, settings, l.Day); err != nil {
+		return err
+	}
+	const noRunLog = "42P01"
+	if l.history, err = runlog.ReadHistory(ctx, l.session, l.Label, l.Day); l.DryRun && db.Is(err, noRunLog) {
+		return nil
+	}
+	return err
+}
+
+// stale reports whether the table or the day's place in it is no longer as surveyed.
+func (l *load) stale(ctx context.Context) bool {
+	now, err := surveySite(ctx, l.session, l.Label, l.Table, l.Day)
+	if err != nil {
+		return errors.Is(err, table.ErrNotFound)
+	}
+	if !reflect.DeepEqual(now.table.Relation, l.table.Relation) {
+		return true
+	}
+	return l.place != nil && now.place != nil && l.mode == config.Swap &&
+		(!slices.Equal(now.place.Holders, l.place.Holders) || !reflect.DeepEqual(now.place.Old, l.place.Old))
+}
+
+// prepare finds the input and plans its rows. It reports whether there is anything left to do.
+func (l *load) prepare(ctx context.Context) (needed bool, err error) {
+	if l.Trigger == Rollback {
+		err = l.planRestoration()
+	} else {
+		if err := l.findFiles(ctx); err != nil {
+			return false, err
+		}
+		if same, err := l.isRerun(ctx); same || err != nil {
+			return false, err
+		}
+		err = l.planFiles(ctx)
+	}
+	if err != nil {
+		return false, err
+	}
+	occupied := l.mode == config.Upsert || l.place == nil || !l.place.NeedsPartition()
+	if occupied && len(l.shape.Key) == 0 {
+		if occupied, err = l.dayScope().Any(ctx, l.session); err != nil {
+			return false, err
+		}
+	}
+	l.layout.InFileOrder = !occupied
+	if l.keys, err = rowset.NewKeys(ctx, l.Pool, l.layout); err != nil {
+		return false, err
+	}
+	if occupied {
+		l.stored = rowset.NewStored(l.space, l.keys, l.wholeRows())
+	}
+	return true, nil
+}
+
+// previewed reports whether the rows that the load would leave are looked at before any is written.
+func (l *load) previewed() bool {
+	return l.trace || l.DryRun || l.mode != config.Swap && len(l.checks()) > 0
+}
+
+// wholeRows reports whether values of the stored rows are needed, beyond their hashes.
+func (l *load) wholeRows() bool {
+	spares := l.mode == config.Swap && l.MaxRejects != config.RejectLimit{}
+	return spares || l.previewed() || l.layout.Defaults != nil
+}
+
+func (l *load) diff() rowset.Diff {
+	return rowset.Diff{Input: l.input, Stored: l.stored, Upsert: l.mode == config.Upsert && l.restored == nil}
+}
+
+func (l *load) outcome(diff rowset.Diff) partition.Outcome {
+	return partition.Outcome{Shape: l.shape, Diff: diff, Space: l.space, Progress: func(rows int64) { l.clock.advance(0, rows) }}
+}
+
+// lastLook comes just before the commit: the files must be as they were, and sequences move past their ids.
+func (l *load) lastLook(ctx context.Context, q db.Querier) error {
+	if l.files != nil {
+		if err := source.Verify(ctx, l.files.location, l.files.own); err != nil {
+			return err
+		}
+	}
+	if l.run.Inserted+l.run.Updated == 0 {
+		return nil
+	}
+	for field, id := range l.intake.greatestIDs() {
+		if err := partition.AdvanceSequence(ctx, q, l.shape.Supplied[field], id); err != nil {
+			return err
+		}
+	}
+	return nil
+}

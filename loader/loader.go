@@ -1,0 +1,148 @@
+// Package loader carries out one load from start to end. It alone knows the
+// order of the steps, and it alone commits.
+package loader
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/rs/zerolog"
+
+	"warehouse-loader/internal/config"
+	"warehouse-loader/internal/day"
+	"warehouse-loader/internal/runlog"
+	"warehouse-loader/internal/spill"
+)
+
+// Loader runs jobs, any number at once, within one memory budget.
+type Loader struct {
+	Pool   *pgxpool.Pool
+	Config *config.Config
+	Log    zerolog.Logger
+	// Announce, if set, is called in the transaction that ends runs, whatever their status.
+	// It may be called again for the same runs, if that transaction is repeated.
+	Announce func(ctx context.Context, tx pgx.Tx, runs []runlog.Run) error
+	// Watch, if set, returns what shows the progress of one table's day.
+	Watch func(table string, d day.Day) Progress
+
+	space    *spill.Space
+	running  atomic.Int32
+	setUp    sync.Mutex
+	migrated bool
+}
+
+// Progress follows a load. Its methods may be called concurrently.
+type Progress interface {
+	// Phase begins a phase that will take total bytes, or an unknown time if 0.
+	Phase(name string, total int64)
+	// Advance adds to the phase's bytes and rows.
+	Advance(bytes, rows int64)
+	Done()
+}
+
+// New returns a loader. It does not connect yet.
+func New(pool *pgxpool.Pool, settings *config.Config, log zerolog.Logger) *Loader {
+	// The rest is for the readers, the runs being sorted and the garbage collector.
+	const sortedShare = 0.45
+	space := spill.NewSpace(int64(float64(settings.Memory)*sortedShare), settings.SpillDir)
+	return &Loader{Pool: pool, Config: settings, Log: log, space: space}
+}
+
+// The triggers of the run log.
+const (
+	Manual   = "manual"
+	Backfill = "backfill"
+	Schedule = "schedule"
+	Rollback = "rollback"
+)
+
+// Job is one day of one table, or of the tables of a group, which are published together.
+type Job struct {
+	Day     day.Day
+	Targets []Target
+	// Trigger says what began the job. With Rollback it brings back the previous version.
+	Trigger string
+	// Force overrides the guards.
+	Force bool
+	// DryRun changes and logs nothing, and gives each result a Report.
+	DryRun bool
+}
+
+// Target is a table and where its files are.
+type Target struct {
+	config.Table
+	// Location, if set, stands in for the table's source pattern.
+	Location string
+}
+
+// Result is how a job ended for one table.
+type Result struct {
+	runlog.Run
+	*Report
+}
+
+// ErrUnlogged is joined to the error of a job whose end could not be written to the run
+// log. Its results have no ID, or that of a run which is still logged as running.
+var ErrUnlogged = errors.New("the run log could not be reached")
+
+// Run carries out a job. There are results beside an error, unless the job was wrong before it began.
+func (l *Loader) Run(ctx context.Context, job Job) ([]Result, error) {
+	l.running.Add(1)
+	defer l.running.Add(-1)
+	x := newExecution(l, job)
+	defer x.close()
+	err := x.persist(ctx)
+	if err != nil {
+		err = x.fail(ctx, err)
+	}
+	x.tidy(ctx)
+	return x.results(err), err
+}
+
+// Migrate brings the run log's schema up to date, once.
+func (l *Loader) Migrate(ctx context.Context) error {
+	l.setUp.Lock()
+	defer l.setUp.Unlock()
+	if l.migrated {
+		return nil
+	}
+	err := runlog.Migrate(ctx, l.Pool, l.Config.SubscribersReady)
+	l.migrated = err == nil
+	return err
+}
+
+// Parallelism is how many jobs are worth running at once.
+func (l *Loader) Parallelism() int {
+	const memoryPerJob, most = 160 << 20, 8
+	if l.Config.Workers > 0 {
+		return l.Config.Workers
+	}
+	// One more than the cores, because a job spends much of its time waiting.
+	return max(1, min(runtime.GOMAXPROCS(0)+1, int(l.Config.Memory/memoryPerJob), most))
+}
+
+// readers is how many goroutines one of a job's tables may decode on.
+func (l *Loader) readers(tables int) int {
+	const memoryPerReader = 96 << 20
+	return max(1, min(runtime.GOMAXPROCS(0), int(l.Config.Memory/memoryPerReader)/(tables*int(l.running.Load()))))
+}
+
+// Targets sorts tables into the targets of jobs: one for each group, and one for each other table.
+func Targets(tables []config.Table) [][]Target {
+	var jobs [][]Target
+	groups := map[string]int{}
+	for _, t := range tables {
+		at, known := groups[t.Group]
+		if !known || t.Group == "" {
+			at, groups[t.Group] = len(jobs), len(jobs)
+			jobs = append(jobs, nil)
+		}
+		jobs[at] = append(jobs[at], Target{Table: t})
+	}
+	return jobs
+}

@@ -1,0 +1,74 @@
+package loader
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"warehouse-loader/internal/db"
+	"warehouse-loader/internal/runlog"
+	"warehouse-loader/partition"
+)
+
+// Sweep marks the runs of dead processes as failed, and drops their stages and the versions that have expired.
+func (l *Loader) Sweep(ctx context.Context) error {
+	return l.Pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
+		if _, err := l.failDead(ctx, conn); err != nil {
+			return err
+		}
+		return dropLeftovers(ctx, conn)
+	})
+}
+
+func (l *Loader) failDead(ctx context.Context, conn *pgxpool.Conn) (found bool, err error) {
+	err = pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
+		dead, err := runlog.FailDead(ctx, tx)
+		for i := 0; err == nil && l.Announce != nil && i < len(dead); i++ {
+			err = l.Announce(ctx, tx, dead[i:i+1])
+		}
+		found = len(dead) > 0
+		return err
+	})
+	return found, err
+}
+
+func dropLeftovers(ctx context.Context, q db.Querier) error {
+	statements, err := runlog.Leftovers(ctx, q)
+	if err != nil {
+		return err
+	}
+	return partition.Drop(ctx, q, statements)
+}
+
+// sweep clears up after dead runs before a load, which may need their disk space.
+func (x *execution) sweep(ctx context.Context) error {
+	found, err := x.failDead(ctx, x.session)
+	if err != nil || !found {
+		return err
+	}
+	return dropLeftovers(ctx, x.session)
+}
+
+// discard drops what a failed attempt has staged. What it cannot, a later sweep will.
+func (x *execution) discard(ctx context.Context) {
+	for _, l := range x.loads {
+		for _, stage := range l.stages {
+			if x.connected() {
+				_ = partition.Drop(ctx, x.session, stage.Discard())
+			}
+		}
+	}
+}
+
+// tidy drops, once the runs have ended, their stages and the versions that they replaced.
+func (x *execution) tidy(ctx context.Context) {
+	if x.members[0].run.ID == 0 || !x.connected() {
+		return
+	}
+	ctx, cancel := lastWords(ctx)
+	defer cancel()
+	if err := dropLeftovers(ctx, x.session); err != nil {
+		x.Log.Warn().Err(err).Msg("old stages and versions are left for the next run to drop")
+	}
+}

@@ -1,0 +1,138 @@
+package loader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"warehouse-loader/internal/config"
+	"warehouse-loader/internal/db"
+	"warehouse-loader/internal/fault"
+	"warehouse-loader/partition"
+)
+
+// preview returns where the rows that the load would leave are looked at.
+func (l *load) preview() *partition.Preview {
+	p := &partition.Preview{Table: l.table}
+	if l.place != nil {
+		p.Old = l.place.Old
+	}
+	replaced := l.shape.KeyIn(p.SQL())
+	if !l.byKeyAlone() {
+		replaced = "coalesce(" + l.calendar.Condition("t.", l.Day, l.Day) + ", false)"
+	}
+	p.Others = partition.Scope{From: l.table.SQL(), Where: "not " + replaced}
+	// A unique key holds the partition column, so rows of other days are in nobody's way.
+	p.Unrivalled = l.place != nil && !l.byKeyAlone()
+	return p
+}
+
+// byKeyAlone reports whether the load replaces only the rows whose keys it has, not a whole day.
+func (l *load) byKeyAlone() bool {
+	return l.mode == config.Upsert || l.restored != nil && !l.restored.Whole
+}
+
+// vet fills the previews that are called for and, when tracing, rejects the rows that
+// break a constraint. A rejected row can uncover its duplicate, so it goes on until none is found.
+func (x *execution) vet(ctx context.Context, tx pgx.Tx, loads []*load) error {
+	for found := true; found; {
+		found = false
+		var previews []*partition.Preview
+		for _, l := range loads {
+			if !l.previewed() {
+				continue
+			}
+			l.clock.enter("check", 0)
+			previews = append(previews, l.preview())
+			if err := l.preview().Fill(ctx, tx, l.outcome(l.diff())); err != nil {
+				return l.blame(err)
+			}
+		}
+		if !x.trace && !x.DryRun {
+			return nil
+		}
+		for _, l := range loads {
+			before := len(l.input.Excluded)
+			err := l.preview().Trace(ctx, tx, previews, l.exclude)
+			if errors.Is(err, errEnoughRejects) {
+				err = l.rejects.refusal(true)
+			}
+			if err == nil && len(l.input.Excluded) > before {
+				found, err = len(l.refusals) == 0, l.guardInput()
+			}
+			if err != nil {
+				return l.blame(err)
+			}
+		}
+	}
+	return nil
+}
+
+func (l *load) exclude(v partition.Violation) error {
+	if l.input.Excluded[v.Position] {
+		return nil
+	}
+	if l.input.Excluded[v.Position] = true; l.intake.replayed(v.Position.File()) {
+		// It was set aside when its own day was loaded.
+		return nil
+	}
+	return l.rejects.add(v.Position, fault.Reject{Column: v.Column, Value: v.Value, Cause: v.Cause})
+}
+
+// checks are not for a rollback, which must be able to bring back what was there.
+func (l *load) checks() []config.Check {
+	if l.Trigger == Rollback {
+		return nil
+	}
+	return l.Checks
+}
+
+// runChecks refuses the load if a check finds a row in the day as it would become.
+func (l *load) runChecks(ctx context.Context, tx pgx.Tx, written partition.Scope) error {
+	if len(l.checks()) == 0 || l.run.Changes() == 0 {
+		return nil
+	}
+	l.clock.enter("check", 0)
+	after, before := []partition.Scope{written}, []partition.Scope{l.dayScope()}
+	if l.byKeyAlone() {
+		replaced := l.shape.KeyIn(written.From)
+		rest := l.dayScope().And("not " + replaced)
+		after, before = append(after, rest), []partition.Scope{{From: l.table.SQL(), Where: replaced}, rest}
+	}
+	names := strings.NewReplacer("{new}", "loader_new", "{old}", "loader_old")
+	with := fmt.Sprintf("with loader_new as not materialized %s, loader_old as not materialized %s ",
+		partition.Rows(l.table, after...), partition.Rows(l.table, before...))
+	if _, err := tx.Exec(ctx, "set local timezone = "+db.Literal(l.shape.Zone)); err != nil {
+		return err
+	}
+	refusal := &fault.Refusal{}
+	var failed []string
+	for _, check := range l.checks() {
+		query := with + "select to_json(found.*)::text from (\n" + strings.TrimRight(names.Replace(check.Query), "; \t\r\n") + "\n) found limit 5"
+		rows, _ := tx.Query(ctx, query, pgx.QueryExecModeExec)
+		examples, err := pgx.CollectRows(rows, pgx.RowTo[string])
+		if db.Is(err, "42") {
+			return fault.Usagef("check %q cannot run: %v", check.Name, err)
+		}
+		if rowsRefused(err) {
+			return fmt.Errorf("check %q cannot run: %w", check.Name, withoutValues(err))
+		}
+		if err != nil {
+			return err
+		}
+		for _, example := range examples {
+			refusal.Rejects = append(refusal.Rejects, fault.Reject{Value: example, Cause: fmt.Sprintf("found by check %q", check.Name)})
+		}
+		if len(examples) > 0 {
+			failed = append(failed, fmt.Sprintf("%q", check.Name))
+		}
+	}
+	if len(failed) == 0 {
+		return nil
+	}
+	refusal.Cause = "the day as it would become fails check " + strings.Join(failed, " and check ")
+	return l.guard(refusal)
+}

@@ -1,0 +1,131 @@
+package loader
+
+import (
+	"context"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"warehouse-loader/internal/config"
+	"warehouse-loader/internal/fault"
+	"warehouse-loader/internal/table"
+	"warehouse-loader/partition"
+)
+
+// write makes the collected changes, in an order in which the foreign keys among the tables hold throughout.
+func (x *execution) write(ctx context.Context, tx pgx.Tx, loads []*load) error {
+	changed := parentsFirst(slices.DeleteFunc(slices.Clone(loads), func(l *load) bool { return l.run.Changes() == 0 }))
+	if err := each(ctx, tx, changed, (*load).keepRows); err != nil {
+		return err
+	}
+	// Deletes come first, to free unique values, except where another row of the job may still point at them.
+	var deleteLast []*load
+	for _, l := range changed {
+		steps := []func(*load, context.Context, pgx.Tx) error{(*load).delete, (*load).update, (*load).insert}
+		if slices.ContainsFunc(changed, func(other *load) bool { return other.refersTo(l) }) {
+			steps, deleteLast = steps[1:], slices.Insert(deleteLast, 0, l)
+		}
+		if l.refersTo(l) {
+			slices.Reverse(steps)
+		}
+		for _, step := range steps {
+			if err := step(l, ctx, tx); err != nil {
+				return l.blame(err)
+			}
+		}
+	}
+	if err := each(ctx, tx, deleteLast, (*load).delete); err != nil {
+		return err
+	}
+	if _, err := tx.Exec(ctx, "set constraints all immediate"); err != nil {
+		return err
+	}
+	return each(ctx, tx, loads, (*load).conclude)
+}
+
+func (l *load) refersTo(other *load) bool {
+	return slices.ContainsFunc(l.table.Constraints, func(c table.Constraint) bool { return c.TargetOID == other.table.OID })
+}
+
+func parentsFirst(loads []*load) []*load {
+	var ordered []*load
+	for len(loads) > 0 {
+		next := max(0, slices.IndexFunc(loads, func(l *load) bool {
+			return !slices.ContainsFunc(loads, func(other *load) bool { return other != l && l.refersTo(other) })
+		}))
+		ordered = append(ordered, loads[next])
+		loads = slices.Delete(loads, next, next+1)
+	}
+	return ordered
+}
+
+// keepRows saves what a rollback needs: the rows about to be written or, where the key does not tell them apart, the day.
+func (l *load) keepRows(ctx context.Context, tx pgx.Tx) (err error) {
+	if l.Keep == 0 {
+		return nil
+	}
+	whole := l.mode != config.Upsert && (l.tally.Unkeyed || l.stamp.Rows == 0)
+	var rows int64
+	if !whole || l.stamp.Rows > 0 {
+		rows, err = l.changes.Keep(ctx, tx, l.run.ID, whole)
+	}
+	l.keepVersion(whole, rows, partition.Stamp{})
+	return err
+}
+
+// guardCascade refuses deletes that would reach into another table.
+func (l *load) guardCascade(ctx context.Context, tx pgx.Tx) error {
+	if l.Force {
+		return nil
+	}
+	referrers := slices.Clone(l.table.Referrers)
+	if l.place != nil && l.place.Old != nil {
+		referrers = append(referrers, l.place.Old.Referrers...)
+	}
+	if l.DryRun {
+		// The group's own deletes, which would come first, have not been made.
+		referrers = slices.DeleteFunc(referrers, func(r table.Referrer) bool {
+			return slices.ContainsFunc(l.loads, func(other *load) bool { return other != l && other.OID == r.OID })
+		})
+	}
+	reached, err := l.changes.Cascade(ctx, tx, referrers)
+	if err != nil || reached == "" {
+		return err
+	}
+	return l.guard(fault.Refusef("deleting %d rows would cascade to rows of %s, which a rollback would not bring back: if that is right, use --force",
+		l.run.Deleted, reached))
+}
+
+func (l *load) delete(ctx context.Context, tx pgx.Tx) (err error) {
+	if err := l.guardCascade(ctx, tx); err != nil {
+		return err
+	}
+	l.run.Deleted, err = l.changes.Delete(ctx, tx)
+	return err
+}
+
+func (l *load) update(ctx context.Context, tx pgx.Tx) (err error) {
+	l.run.Updated, err = l.changes.Update(ctx, tx)
+	return err
+}
+
+func (l *load) insert(ctx context.Context, tx pgx.Tx) (err error) {
+	l.run.Inserted, err = l.changes.Insert(ctx, tx)
+	return err
+}
+
+// conclude settles the counts and the stamp, after the writes.
+func (l *load) conclude(ctx context.Context, tx pgx.Tx) error {
+	l.clock.enter("publish", 0)
+	if vetoed := l.tally.Inserted + l.tally.Updated - l.run.Inserted - l.run.Updated; vetoed > 0 {
+		l.run.Unchanged += vetoed
+		l.warn("a trigger passed over %d rows, which count as unchanged", vetoed)
+	}
+	if l.stamp = l.changes.Stamp; l.version != nil {
+		l.version.Stamp = l.stamp.String()
+		if l.mode == config.Upsert {
+			l.version.Stamp = l.changes.Written.String()
+		}
+	}
+	return l.lastLook(ctx, tx)
+}
