@@ -67,6 +67,11 @@ func TestLayouts(t *testing.T) {
 		{name: "one row shifted", columns: "a text, b text", text: "a,b\nx,y\nSmith, J,\n", rows: "(x,y)", complaints: "line 3|3 fields"},
 		{name: "short row", text: "id,label\n1,a\n2\n", rows: "(1,a)", complaints: "line 3|1 field,"},
 		{name: "totals", text: "id,label\n1,a\nTotal,1\n", rows: "(1,a)", complaints: "line 3|column id|Total"},
+		{
+			name: "totals in a text column", columns: "a text, n numeric", text: "a;n\nx;1.200,5\ny;2\nTOTAL:;1.202,5\n;\n",
+			rows: "(x,1200.5) (y,2)", complaints: "line 4|totals",
+		},
+		{name: "Total as a name", columns: "a text, n int", text: "a,n\nx,1\ny,2\nTotal,3\nTotal,5\n", rows: "(x,1) (y,2) (Total,3) (Total,5)"},
 		{name: "psql footer", text: "id|label\n1|a\n2|b\n(2 rows)\n", rows: twoRows},
 		{name: "header again", text: "id,label\n1,a\n\ufeff\"id\",\"label\"\nID,Label\n2,b\n", rows: twoRows},
 		{name: "header again, reordered", columns: "a text, b text", text: "a,b\nx,y\nb,a\ny,x\n", complaints: "line 3|second header"},
@@ -172,6 +177,7 @@ func TestValues(t *testing.T) {
 		{name: "no such date", columns: dates, text: "a,b\n30.02.2026,\n", complaints: "30.02.2026|no such date"},
 		{name: "serial number", columns: dates, text: "a,b\n46053,\n", complaints: "46053|serial"},
 		{name: "read by the server", columns: dates, text: "a,b\n20260131,Sat Jan 31 14:05:00 2026\n", rows: `(2026-01-31,"2026-01-31 14:05:00")`},
+		{name: "booleans", columns: "b bool", text: "b\nWAHR\nFAUX\n True\n", rows: "(t) (f) (t)"},
 		{name: "twelve hours", columns: "t time", text: "t\n12:05 am\n12:05\u202fPM\n", rows: "(00:05:00) (12:05:00)"},
 	})
 }

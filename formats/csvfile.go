@@ -88,8 +88,13 @@ func (in *csvInput) read(ctx context.Context, f *fileRead, submit func(task) err
 	if in.titles > 0 {
 		f.warn("skipped %s above the header", plural(in.titles, "line"))
 	}
+	for i, name := range in.columns[:in.named] {
+		if isUnnamed(name) && !in.spec.CSV.NoHeader {
+			f.warn("left out column %d, which has no name", i+1)
+		}
+	}
 	f.commaGroups = in.dialect.Separator != ';'
-	reader := newRowReader(in, f)
+	reader := newRowReader(ctx, in, f)
 	return in.split(ctx, f.reading.oversize, func(text []byte, line int64, release func()) error {
 		return submit(func(ctx context.Context, w *worker) error {
 			defer release()
@@ -158,8 +163,8 @@ func (in *csvInput) longRow(line int64) (end int, err error) {
 		if len(in.buffer) >= most {
 			return 0, in.refuseLongRow(line)
 		}
-		size := 4 * len(in.buffer)
-		if size > maxRow/4 {
+		size := 2 * len(in.buffer)
+		if size >= maxRow {
 			size = most
 		}
 		in.buffer = append(make([]byte, 0, size), in.buffer...)

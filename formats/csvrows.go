@@ -13,6 +13,7 @@ import (
 )
 
 const (
+	causeTotals     = "is a row of totals, which would count every amount twice; remove it, or let max_rejects set it aside"
 	causeUnclosed   = `a quote opens here and does not close at the end of a field; close it, or write a quote in quotes as ""`
 	causeStrayQuote = `has text after its closing quote; put the whole value in quotes, and write each quote in it as ""`
 )
@@ -23,38 +24,50 @@ type rowReader struct {
 	file *fileRead
 	// textual says of each of the file's columns that "" is a value in it.
 	textual []bool
-	// folded are the header's names. By first byte, nameLengths has a bit for the length of each.
-	folded      []string
-	nameLengths [256]uint64
+	// folded are the header's names, if it could come again.
+	folded []string
+	// suspects are the first fields that may begin a header or a row of totals.
+	suspects   wordFilter
+	totalsLine func() (int64, error)
 }
 
-func newRowReader(in *csvInput, f *fileRead) *rowReader {
-	c := &rowReader{csvInput: in, file: f, textual: slices.Repeat([]bool{true}, len(in.columns))}
+func newRowReader(ctx context.Context, in *csvInput, f *fileRead) *rowReader {
+	c := &rowReader{csvInput: in, file: f, textual: slices.Repeat([]bool{true}, len(in.columns)), totalsLine: in.totalsFinder(ctx)}
 	for field, from := range f.origins {
 		if from.index >= 0 {
 			c.textual[from.index] = styleOf(f.reading.Fields[field].Column.Type) == asWritten
 		}
 	}
+	for _, label := range totalsLabels {
+		c.suspects.add(label)
+		c.suspects.add(label + ":")
+	}
 	// In a lone column of text, the column's name may well be a value.
 	if in.spec.CSV.NoHeader || len(in.columns) == 1 && c.textual[0] {
 		return c
 	}
-	c.nameLengths[byteOrderMark[0]] = ^uint64(0)
+	c.suspects[byteOrderMark[0]] = ^uint64(0)
 	for _, name := range in.columns {
 		c.folded = append(c.folded, fold(name))
-		for _, written := range []string{name, strings.ToLower(name), strings.ToUpper(name)} {
-			first, length := nameKey([]byte(written))
-			c.nameLengths[first] |= length
-		}
+		c.suspects.add(name)
 	}
 	return c
 }
 
-func nameKey(name []byte) (first byte, length uint64) {
-	if len(name) > 0 {
-		first = name[0]
+// wordFilter has, by first byte, a bit for the length of each word in it.
+type wordFilter [256]uint64
+
+func (f *wordFilter) add(word string) {
+	for _, written := range []string{word, strings.ToLower(word), strings.ToUpper(word)} {
+		if written != "" {
+			f[written[0]] |= 1 << (len(written) % 64)
+		}
 	}
-	return first, 1 << (len(name) % 64)
+}
+
+// mayHold is also true of a word that is empty or begins with a space.
+func (f *wordFilter) mayHold(word []byte) bool {
+	return len(word) == 0 || word[0] <= ' ' || f[word[0]]&(1<<(len(word)%64)) != 0
 }
 
 func (c *rowReader) readChunk(ctx context.Context, w *worker, text []byte, line int64) error {
@@ -98,8 +111,7 @@ func (o opening) checkEncoding(text []byte, line int64) error {
 
 func (c *rowReader) readRow(r *rows, s *csv.Scanner) error {
 	r.line = s.Line
-	first, length := nameKey(s.Fields[0].Value)
-	if s.Flaw != csv.Sound || len(s.Fields) != c.named || first <= ' ' || c.nameLengths[first]&length != 0 {
+	if s.Flaw != csv.Sound || len(s.Fields) != c.named || c.suspects.mayHold(s.Fields[0].Value) {
 		var err error
 		if r, err = c.examine(r, s); r == nil {
 			return err
@@ -117,7 +129,7 @@ func (c *rowReader) readRow(r *rows, s *csv.Scanner) error {
 		}
 		field := &fields[from.index]
 		// As in COPY, quotes keep a text from being NULL.
-		if len(field.Value) == 0 && !field.Quoted || len(nulls) > 0 && isAmong(field.Value, nulls) && !(field.Quoted && c.textual[from.index]) {
+		if len(field.Value) == 0 && !field.Quoted || len(nulls) > 0 && isAmong(field.Value, nulls) && (!field.Quoted || !c.textual[from.index]) {
 			r.Null(i)
 		} else {
 			r.text(i, field.Value)
@@ -150,14 +162,12 @@ func (c *rowReader) examine(r *rows, s *csv.Scanner) (*rows, error) {
 		r.skipped.blank++
 		return nil, nil
 	}
-	if first, length := nameKey(fields[0].Value); c.nameLengths[first]&length != 0 {
-		switch same, reordered := c.isHeader(fields); {
-		case same:
-			r.skipped.headers++
-			return nil, nil
-		case reordered:
-			return nil, c.refuse(s.Line, s.Text(), "is a second header, with the columns in another order; split the file here")
-		}
+	switch same, reordered := c.isHeader(fields); {
+	case same:
+		r.skipped.headers++
+		return nil, nil
+	case reordered:
+		return nil, c.refuse(s.Line, s.Text(), "is a second header, with the columns in another order; split the file here")
 	}
 	if !c.fits(fields) {
 		cause := fmt.Sprintf("has %s, not %d; ", plural(len(fields), "field"), c.named)
@@ -167,6 +177,14 @@ func (c *rowReader) examine(r *rows, s *csv.Scanner) (*rows, error) {
 			cause += "complete or remove the row, and put a value that holds a line end in quotes"
 		}
 		return r.misfit(fault.Reject{Value: shown(s.Text()), Cause: cause}), nil
+	}
+	if hasTotalsLabel(fields) {
+		switch line, err := c.totalsLine(); {
+		case err != nil:
+			return nil, err
+		case line == s.Line:
+			return r.misfit(fault.Reject{Value: shown(s.Text()), Cause: causeTotals}), nil
+		}
 	}
 	return r, nil
 }
@@ -203,6 +221,10 @@ func isVacant(field csv.Field) bool {
 // isHeader finds the header of a file that was appended to this one.
 func (c *rowReader) isHeader(fields []csv.Field) (same, reordered bool) {
 	if len(fields) < c.named || len(fields) > len(c.folded) {
+		return false, false
+	}
+	// Names are dear to fold, and the last field rules out most rows that come here.
+	if last := fields[c.named-1].Value; len(last) == 0 || !c.suspects.mayHold(last) {
 		return false, false
 	}
 	names := make([]string, 0, 16)

@@ -20,7 +20,7 @@ func (h *head) findHeader() (layout, error) {
 		}
 		best := slices.MinFunc(splits, byMerit)
 		lines, top = append(lines, best), max(top, best.score)
-		if 2*best.score > len(h.spec.Columns) {
+		if 2*best.score > len(h.spec.Columns) || best.score > 2 && best.score == best.filled {
 			break
 		}
 	}
@@ -91,7 +91,7 @@ func (h *head) checkTitles(header candidate) error {
 // isData reports whether there are numbers and dates wherever the table wants them.
 func (h *head) isData(names []string, fields []csv.Field) (data bool) {
 	for i, field := range fields {
-		if s := h.styleAt(names[i]); s == asWritten || s == wordStyle || isNullWord(field.Value) {
+		if s := h.styleAt(names[i]); s == asWritten || s == truthStyle || s == wordStyle || isNullWord(field.Value) {
 			continue
 		}
 		if data = startsWithDigit(field.Value); !data {

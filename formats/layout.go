@@ -33,6 +33,8 @@ func (l *layout) fits(fields []csv.Field) bool {
 	return len(fields) >= l.named && len(fields) <= l.width && countFilled(fields[l.named:]) == 0
 }
 
+func isUnnamed(name string) bool { return strings.TrimSpace(name) == "" }
+
 func countFilled(fields []csv.Field) (count int) {
 	for _, field := range fields {
 		if !isVacant(field) {
@@ -180,7 +182,7 @@ func (h *head) sample(l *layout, each func(s *csv.Scanner)) {
 // went past the named columns, a separator in a value would be the likelier cause.
 func (h *head) measure(l *layout) {
 	l.named, l.width = len(l.columns), len(l.columns)
-	for l.named > 1 && strings.TrimSpace(l.columns[l.named-1]) == "" && !h.spec.CSV.NoHeader {
+	for l.named > 1 && isUnnamed(l.columns[l.named-1]) && !h.spec.CSV.NoHeader {
 		l.named--
 	}
 	width, even := 0, true

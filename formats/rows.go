@@ -31,6 +31,7 @@ const (
 	dateStyle
 	dayStyle
 	clockStyle
+	truthStyle
 	// wordStyle has one spelling, but spaces around it mean nothing.
 	wordStyle
 )
@@ -48,7 +49,9 @@ func styleOf(t table.Type) style {
 		return dateStyle
 	case kind == pgcopy.Time, t.OID == pgtype.TimetzOID:
 		return clockStyle
-	case kind == pgcopy.Bool, kind == pgcopy.UUID:
+	case kind == pgcopy.Bool:
+		return truthStyle
+	case kind == pgcopy.UUID:
 		return wordStyle
 	}
 	return asWritten
@@ -165,6 +168,8 @@ func (r *rows) respell(s style, value []byte) ([]byte, error) {
 		return r.spelling.DayValue(value)
 	case clockStyle:
 		return r.spelling.Clock(value), nil
+	case truthStyle:
+		return spelling.Truth(value), nil
 	default:
 		return bytes.TrimSpace(value), nil
 	}

@@ -8,7 +8,7 @@ func (r *Reader) Clock(value []byte) []byte {
 	if isISOClock(value) {
 		return value
 	}
-	r.out = appendClock(r.out[:0], bytes.TrimSpace(value))
+	r.out = appendClock(r.out[:0], bytes.TrimSpace(value), false)
 	return r.out
 }
 
@@ -24,7 +24,8 @@ func isISOClock(text []byte) bool {
 	return true
 }
 
-func appendClock(dst, text []byte) []byte {
+// appendClock takes 10.50 for a time only after a date: alone, it may be ten and a half hours.
+func appendClock(dst, text []byte, afterDate bool) []byte {
 	size := digits(text)
 	if size < 1 || size > 2 {
 		return append(dst, text...)
@@ -38,15 +39,11 @@ func appendClock(dst, text []byte) []byte {
 		joint, clock[count], rest = rest[0], atoi(rest[1:3]), rest[3:]
 	}
 	var fraction []byte
-	if count == 3 && len(rest) > 0 {
-		// SQL Server puts a colon before the milliseconds.
-		if size := digits(rest[1:]); size > 0 && (rest[0] == '.' || rest[0] == ',' || rest[0] == ':' && size == 3) {
-			fraction, rest = rest[1:1+size], rest[1+size:]
-		}
+	if count == 3 {
+		fraction, rest = cutFraction(rest)
 	}
 	rest, hours, twelve := cutHalfOfDay(skipSpaces(rest))
-	// 10.50 may be ten and a half hours.
-	whole := twelve || count == 3 || joint == ':'
+	whole := twelve || count == 3 || joint == ':' || count == 2 && afterDate
 	if !whole || twelve && clock[0] > 12 || len(rest) > 0 && (rest[0] == '.' || rest[0] == ':' || isDigit(rest[0])) {
 		return append(dst, text...)
 	}
@@ -58,6 +55,16 @@ func appendClock(dst, text []byte) []byte {
 		dst = append(append(dst, '.'), fraction...)
 	}
 	return appendZone(dst, skipSpaces(rest))
+}
+
+// cutFraction also takes SQL Server's colon before the milliseconds.
+func cutFraction(text []byte) (fraction, rest []byte) {
+	if len(text) > 0 {
+		if size := digits(text[1:]); size > 0 && (text[0] == '.' || text[0] == ',' || text[0] == ':' && size == 3) {
+			return text[1 : 1+size], text[1+size:]
+		}
+	}
+	return nil, text
 }
 
 func cutHalfOfDay(text []byte) (rest []byte, hours int, found bool) {

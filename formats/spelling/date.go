@@ -56,7 +56,7 @@ func (r *Reader) redate(value []byte, onDay bool) ([]byte, error) {
 		return value, nil
 	case size > 4:
 		return nil, errBareNumber
-	case !bytes.ContainsAny(value, "0123456789"):
+	case size == 0 && !bytes.ContainsAny(value, "0123456789"):
 		return value, nil // such as infinity
 	}
 	var parts [3]part
@@ -87,7 +87,7 @@ func (r *Reader) redate(value []byte, onDay bool) ([]byte, error) {
 	if len(rest) > 0 {
 		rest, _ = cutAny(rest, ",", "T", ":", "_")
 		rest, _ = cutFold(skipSpaces(rest), "at ")
-		r.out = appendClock(append(r.out, ' '), rest)
+		r.out = appendClock(append(r.out, ' '), rest, true)
 	}
 	return r.out, nil
 }
