@@ -1,6 +1,7 @@
 package parquet
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/binary"
 	"math"
@@ -47,6 +48,8 @@ func (v *vector) reset(l *leaf) {
 	}
 }
 
+func (v *vector) values() int { return len(v.ints) + len(v.floats) + len(v.bytes) }
+
 // moveTail moves the levels from the given one on, with their values, to the end of dst.
 func (v *vector) moveTail(dst *vector, level int) {
 	values := 0
@@ -77,6 +80,8 @@ type chunk struct {
 	reader         file.ColumnChunkReader
 	// ahead is what was decoded of a list beyond the rows asked for.
 	ahead vector
+	// spilled has the blocks of a chunk that is already decoded.
+	spilled *bufio.Reader
 }
 
 // scratch holds values of the types that a vector stores in a wider one.
@@ -98,11 +103,14 @@ func (c *chunk) start(from *stream) {
 // read decodes the next rows into v. After the last rows, nothing may be left.
 func (c *chunk) read(v *vector, rows int, last bool, s *scratch) (err error) {
 	v.reset(c.leaf)
+	if c.spilled != nil {
+		return readSpilled(c.spilled, v)
+	}
 	if c.leaf.column.MaxRepetitionLevel() > 0 {
 		err = c.readLists(v, rows, s)
 	} else {
-		for loaded, levels := c.pages.loaded, 0; rows > 0 && err == nil; rows -= levels {
-			levels, err = c.decode(v, rows, s)
+		for loaded := c.pages.loaded; len(v.definitions) < rows && err == nil; {
+			err = c.decode(v, rows-len(v.definitions), s)
 			if c.pages.loaded-loaded > maxBlockBytes {
 				return errRowSize
 			}
@@ -125,7 +133,7 @@ func (c *chunk) readLists(v *vector, rows int, s *scratch) error {
 			case level > maxBlockValues, c.pages.loaded-loaded > maxBlockBytes:
 				return errRowSize
 			}
-			if _, err := c.decode(v, listStep, s); err != nil {
+			if err := c.decode(v, listStep, s); err != nil {
 				return err
 			}
 		}
@@ -139,9 +147,9 @@ func (c *chunk) readLists(v *vector, rows int, s *scratch) error {
 }
 
 // decode appends at least one level and at most count, all from one page.
-func (c *chunk) decode(v *vector, count int, s *scratch) (levels int, err error) {
+func (c *chunk) decode(v *vector, count int, s *scratch) error {
 	if !c.reader.HasNext() {
-		return 0, cmp.Or[error](c.reader.Err(), errRowCount)
+		return cmp.Or[error](c.reader.Err(), errRowCount)
 	}
 	switch r := c.reader.(type) {
 	case *file.Int64ColumnChunkReader:
@@ -163,13 +171,11 @@ func (c *chunk) decode(v *vector, count int, s *scratch) (levels int, err error)
 		return appendWidened(r, v, &s.int96s, &v.ints, count, microsOfInt96)
 	case *file.FixedLenByteArrayColumnChunkReader:
 		if v.form == formFloat {
-			return appendWidened(r, v, &s.fixed, &v.floats, count, func(b format.FixedLenByteArray) float64 {
-				return float64(float16.FromLEBytes(b).Float32())
-			})
+			return appendWidened(r, v, &s.fixed, &v.floats, count, floatOfHalf)
 		}
 		return appendWidened(r, v, &s.fixed, &v.bytes, count, func(b format.FixedLenByteArray) format.ByteArray { return format.ByteArray(b) })
 	}
-	return 0, errFooter
+	return errFooter
 }
 
 type columnReader[T any] interface {
@@ -182,7 +188,7 @@ func spare[T any](items *[]T, count int) []T {
 	return (*items)[len(*items) : len(*items)+count]
 }
 
-func appendValues[T any](r columnReader[T], v *vector, values *[]T, count int) (int, error) {
+func appendValues[T any](r columnReader[T], v *vector, values *[]T, count int) error {
 	definitions := spare(&v.definitions, count)
 	var repetitions []int16
 	if v.column.MaxRepetitionLevel() > 0 {
@@ -190,7 +196,7 @@ func appendValues[T any](r columnReader[T], v *vector, values *[]T, count int) (
 	}
 	total, read, err := r.ReadBatchInPage(int64(count), spare(values, count), definitions, repetitions)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	levels, top, present := int(total), v.column.MaxDefinitionLevel(), 0
 	if top == 0 {
@@ -201,30 +207,30 @@ func appendValues[T any](r columnReader[T], v *vector, values *[]T, count int) (
 		if definition == top {
 			present++
 		} else if uint16(definition) > uint16(top) {
-			return 0, errPage
+			return errPage
 		}
 	}
 	if levels == 0 || present != read {
-		return 0, errPage
+		return errPage
 	}
 	v.definitions, *values = v.definitions[:len(v.definitions)+levels], (*values)[:len(*values)+read]
 	if repetitions != nil {
 		v.repetitions = v.repetitions[:len(v.definitions)]
 	}
-	return levels, nil
+	return nil
 }
 
-func appendWidened[T, Wide any](r columnReader[T], v *vector, narrow *[]T, wide *[]Wide, count int, widen func(T) Wide) (int, error) {
+func appendWidened[T, Wide any](r columnReader[T], v *vector, narrow *[]T, wide *[]Wide, count int, widen func(T) Wide) error {
 	// One decoder writes through the byte slices that it finds here.
 	clear(*narrow)
 	*narrow = (*narrow)[:0]
-	levels, err := appendValues(r, v, narrow, count)
+	err := appendValues(r, v, narrow, count)
 	room := spare(wide, len(*narrow))
 	for i, value := range *narrow {
 		room[i] = widen(value)
 	}
 	*wide = (*wide)[:len(*wide)+len(room)]
-	return levels, err
+	return err
 }
 
 func intOfBool(b bool) int64 {
@@ -232,6 +238,16 @@ func intOfBool(b bool) int64 {
 		return 1
 	}
 	return 0
+}
+
+// floatOfHalf works out the subnormal numbers itself, because the library gets them wrong.
+func floatOfHalf(value format.FixedLenByteArray) float64 {
+	const sign, exponent = 0x8000, 0x7c00
+	v := float64(float16.FromLEBytes(value).Float32())
+	if bits := binary.LittleEndian.Uint16(value); bits&exponent == 0 {
+		return math.Copysign(float64(bits&^sign)*0x1p-24, v)
+	}
+	return v
 }
 
 // microsOfInt96 reads the nanoseconds of a day, and its Julian number.

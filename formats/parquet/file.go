@@ -170,7 +170,7 @@ func (s *stream) readAll() ([]byte, error) {
 
 func (s *stream) close() { _ = s.reader.Close() } // nothing was written
 
-// sourceError is a failure to get at the bytes, which says nothing about them.
+// sourceError is passed on as it is: a failure to get at the bytes says nothing about them.
 type sourceError struct{ error }
 
 // damage and unsupported are the two reasons to refuse a file.

@@ -1,8 +1,10 @@
 package parquet
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"sync"
 
 	format "github.com/apache/arrow-go/v18/parquet"
@@ -13,7 +15,7 @@ import (
 
 const (
 	// A block has about blockBytes of decoded values, and at most maxBlockRows.
-	blockBytes   = 1 << 20
+	blockBytes   = 2 << 20
 	maxBlockRows = 8192
 	// valueBytes is what a decoded value takes beside its content.
 	valueBytes = 16
@@ -32,6 +34,7 @@ type group struct {
 	firstRow, rows int64
 	blockRows      int64
 	chunks         []chunk
+	spills         []spillFile
 	// held is its share of the budget.
 	held int64
 
@@ -44,58 +47,89 @@ type group struct {
 	err   error
 }
 
-// open waits for room in the budget, and starts to read the chunks: in one read if they are small
-// and close, else side by side.
+// open waits for room in the budget, and starts to read the chunks.
 func (g *group) open(ctx context.Context, index int) (err error) {
 	f, leaves := g.scan.file, g.scan.leaves
 	defer f.explain(&err)
 	g.chunks, g.reached, g.changed.L = make([]chunk, len(leaves)), make([]int64, len(leaves)), &g.mu
-	start, end := f.source.Size, int64(0)
-	var stored, resident int64
 	decoded := 1.0
 	for i, leaf := range leaves {
 		c := &g.chunks[i]
 		if err := f.locate(c, index, leaf); err != nil {
 			return err
 		}
-		start, end, stored = min(start, c.offset), max(end, c.offset+c.length), stored+c.length
-		resident += min(c.pages.size, usualPages)
 		decoded += float64(c.pages.size) + float64(c.pages.valuesLeft)*valueBytes
 	}
 	g.blockRows = int64(min(maxBlockRows, 1+float64(g.rows)*blockBytes/decoded))
-	span := end - start
-	together := span <= maxSpan && span-stored <= maxWaste || f.source.Size <= smallFile
-	if together {
-		resident += span
-	}
-	if err := g.scan.budget.bytes.Acquire(ctx, min(resident, budgetBytes)); err != nil {
+
+	start, span := g.span()
+	kept, spilled, resident := g.divide()
+	held := min(resident+span, budgetBytes)
+	if err := g.scan.budget.bytes.Acquire(ctx, held); err != nil {
 		return sourceError{err}
 	}
-	g.held = min(resident, budgetBytes)
-	if !together {
-		return g.openEach(ctx)
-	}
-	data, err := f.read(ctx, start, span)
-	for i := 0; i < len(g.chunks) && err == nil; i++ {
-		c := &g.chunks[i]
-		c.start(streamOf(data[c.offset-start:][:c.length]))
-	}
-	return err
-}
-
-func (g *group) openEach(ctx context.Context) error {
-	var opening errgroup.Group
-	for i := range g.chunks {
-		opening.Go(func() error {
-			c := &g.chunks[i]
-			stream, err := g.scan.file.open(ctx, c.offset, c.length)
-			if err == nil {
-				c.start(stream)
-			}
+	g.held = held
+	var data []byte
+	if span > 0 {
+		if data, err = f.read(ctx, start, span); err != nil {
 			return err
-		})
+		}
+	}
+	open := func(ctx context.Context, c *chunk) error {
+		if span > 0 {
+			c.start(streamOf(data[c.offset-start:][:c.length]))
+			return nil
+		}
+		stream, err := f.open(ctx, c.offset, c.length)
+		if err == nil {
+			c.start(stream)
+		}
+		return err
+	}
+	if err := g.spill(ctx, spilled, open); err != nil {
+		return err
+	}
+	var opening errgroup.Group
+	for _, c := range kept {
+		opening.Go(func() error { return open(ctx, c) })
 	}
 	return opening.Wait()
+}
+
+// span returns the range that holds all chunks, or no length if each is better read by itself.
+func (g *group) span() (start, length int64) {
+	size := g.scan.file.source.Size
+	var end, wanted int64
+	start = size
+	for i := range g.chunks {
+		c := &g.chunks[i]
+		start, end, wanted = min(start, c.offset), max(end, c.offset+c.length), wanted+c.length
+	}
+	if length = end - start; size > smallFile && (length > maxSpan || length-wanted > maxWaste) {
+		return 0, 0
+	}
+	return start, length
+}
+
+// divide says which chunks are decoded as their blocks come, and what memory that leaves in use.
+// If not all fit the budget, the largest are spilled until half of it is free for the next group.
+func (g *group) divide() (kept, spilled []*chunk, resident int64) {
+	limit := int64(usualPages)
+	if strings.HasPrefix(g.scan.file.meta.GetCreatedBy(), "DuckDB") {
+		limit = maxPage // it does not cut a chunk into small pages
+	}
+	need := func(c *chunk) int64 { return min(c.pages.size, limit) }
+	for i := range g.chunks {
+		kept, resident = append(kept, &g.chunks[i]), resident+need(&g.chunks[i])
+	}
+	if resident <= budgetBytes {
+		return kept, nil, resident
+	}
+	slices.SortFunc(kept, func(a, b *chunk) int { return cmp.Compare(need(b), need(a)) })
+	for ; len(kept) > 1 && resident > budgetBytes/2; kept = kept[1:] {
+		spilled, resident = append(spilled, kept[0]), resident-need(kept[0])+spillBuffer
+	}
+	return kept, spilled, resident
 }
 
 func (g *group) close() {
@@ -104,8 +138,11 @@ func (g *group) close() {
 			stream.close()
 		}
 	}
+	for _, file := range g.spills {
+		file.discard()
+	}
 	g.scan.budget.bytes.Release(g.held)
-	g.chunks, g.held = nil, 0
+	g.chunks, g.spills, g.held = nil, nil, 0
 }
 
 // decode fills vectors, which has a place for each of the file's leaves.

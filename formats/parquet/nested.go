@@ -38,7 +38,7 @@ func (d *Decoder) checkRowEnd(n *node) error {
 	for i := n.first; i < n.end; i++ {
 		v := &d.vectors[i]
 		if v.level < len(v.repetitions) && v.repetitions[v.level] != 0 ||
-			d.row+1 == d.end && (v.level != len(v.definitions) || v.value != len(v.ints)+len(v.floats)+len(v.bytes)) {
+			d.row+1 == d.end && (v.level != len(v.definitions) || v.value != v.values()) {
 			return errLevels
 		}
 	}

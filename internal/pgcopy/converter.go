@@ -2,7 +2,6 @@ package pgcopy
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -139,9 +138,16 @@ func (c *conversion) reading(text string) string {
 	return fmt.Sprintf("(select v from jsonb_to_record(jsonb_build_object('v', %s)) as r(v %s))", text, c.typ.BaseSQL)
 }
 
+// parameter returns the texts as a JSON array.
 func (c *conversion) parameter() []byte {
-	list, _ := json.Marshal(c.texts) // strings always marshal
-	return list
+	list := []byte("[")
+	for i, text := range c.texts {
+		if i > 0 {
+			list = append(list, ',')
+		}
+		list = AppendJSONString(list, []byte(text))
+	}
+	return append(list, ']')
 }
 
 func (c *conversion) encode(ctx context.Context) error {

@@ -46,7 +46,7 @@ func (m maker) integer() string {
 
 func (m maker) number() string {
 	if m.IntN(15) == 0 {
-		return m.pick("NaN", "nan", "-nan", "Infinity", "-inf", " +INF ", "infinit", "0x1p3", "0x10", "1e400", "1e-400", "1e-320", "1e39",
+		return m.pick("NaN", "nan", "-nan", "Infinity", "-inf", " +INF ", "infi", "0x1p3", "0x10", "1e400", "1e-400", "1e-320", "1e39",
 			"1e-46", "1e", "e1", ".", "-", "1e2000", "-0", "-0.00", "1e 2", "1_0.5", "0e5", "16777217", "9007199254740993")
 	}
 	most := []int{3, 3, 8, 25}[m.IntN(4)]
@@ -228,6 +228,7 @@ func TestRulesBeyondTheServers(t *testing.T) {
 		{typ: "date", text: "260304", cause: "one way"},
 		{typ: "date", text: "03-Apr-26", cause: "one way"},
 		{typ: "timestamp", text: "Fri 03/04/2026 10:00", cause: "one way"},
+		{typ: "timestamptz", text: "03-Apr-26 10:00 -0500", cause: "one way"},
 		{typ: "date", text: "Today", cause: "each time"},
 		{typ: "time", text: "now", cause: "each time"},
 		{typ: "date[]", text: "{{2026-01-01},{yesterday}}", cause: "each time"},

@@ -81,9 +81,9 @@ func (e *Encoder) Float(dst []byte, v float64, bits int) ([]byte, bool) {
 		return e.appendInteger(dst, int64(v))
 	case e.kind == Numeric && bits == 64 && e.limit > 0 && e.scale >= 0 && e.scale <= smallDigits:
 		// No two decimals of up to 15 digits are the same float.
-		unit := float64(powersOfTen[e.scale])
-		if digits := math.Round(size * unit); digits < 1e15 && digits/unit == size {
-			return e.appendSmallNumeric(dst, uint64(digits), e.scale, v < 0)
+		unit := float64(int64(powersOfTen[e.scale]))
+		if digits := math.Floor(size*unit + 0.5); digits < 1e15 && digits/unit == size {
+			return e.appendSmallNumeric(dst, uint64(int64(digits)), e.scale, v < 0)
 		}
 	}
 	return dst, false

@@ -25,7 +25,7 @@ var (
 	relativeWord = regexp.MustCompile(`(?i)(^|[^a-z])(now|today|tomorrow|yesterday)([^a-z]|$)`)
 	// certainDate has the year first, or a year in full beside the month's name, or no fields at all.
 	certainDate = regexp.MustCompile(`(?i)^(\d{4,7}[-/. ]\d{1,2}[-/. ]\d|\d{4}-\d{3}$|\d{8}(\D|$)|j\d+$|epoch$|[-+]?infinity$)` +
-		`|` + monthName + `.*[-/., ]\d{4}(\D|$)|^\d{4}[-/. ]` + monthName + `|^\d{1,2}` + monthName + `\d{4}`)
+		`|` + monthName + `(.*[/., ]|[a-z]*-(\d\d?-)?)\d{4}(\D|$)|^\d{4}[-/. ]` + monthName + `|^\d{1,2}` + monthName + `\d{4}`)
 	// A composite's fields may be text, so only those that are a date or time in full count.
 	relativeField  = regexp.MustCompile(`(?i)^(now|today|tomorrow|yesterday)([ t]+\d[\d:.+ -]*)?$`)
 	ambiguousField = regexp.MustCompile(`(?i)^\d{1,2}[-/.](\d{1,2}[-/.](\d\d|\d{4})|` + monthName + `[-/.]\d\d)([ t]+\d[\d:.+ amp-]*)?$`)

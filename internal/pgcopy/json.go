@@ -25,7 +25,8 @@ func (e *Encoder) parseJSON(dst, text []byte) ([]byte, error) {
 		return dst, err
 	}
 	w := &e.jsonb
-	w.in, w.out, w.keys, w.members = text, append(dst, 0, 0, 0, 0, jsonbVersion), w.keys[:0], w.members[:0]
+	w.in, w.out, w.keys, w.members = text, dst, w.keys[:0], w.members[:0]
+	w.out = append(w.out, 0, 0, 0, 0, jsonbVersion)
 	ok := w.value(0) && w.peek() == 0
 	field := w.out
 	w.in, w.out = nil, nil

@@ -80,7 +80,12 @@ func scanOffset(text []byte) (seconds int64, ok bool) {
 
 // parseMoment reads ISO dates, with or without a time and an offset.
 func (e *Encoder) parseMoment(dst, text []byte) ([]byte, error) {
-	text = trimSpace(text)
+	if text = trimSpace(text); len(text) == len("yyyymmdd") {
+		if _, rest := cutDigits(text); len(rest) == 0 {
+			e.scratch = append(e.scratch[:0], text[0], text[1], text[2], text[3], '-', text[4], text[5], '-', text[6], text[7])
+			text = e.scratch
+		}
+	}
 	if len(text) < 10 || text[4] != text[7] || text[4] != '-' && text[4] != '/' {
 		return e.oddMoment(dst, text)
 	}
