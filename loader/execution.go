@@ -38,8 +38,8 @@ type member struct {
 	run    runlog.Run
 	report *Report
 	clock  phaseClock
-	// allHeaders and replay are lessons about this table's files.
-	allHeaders, replay bool
+	// These are the lessons that concern only this table.
+	allHeaders, replay, reinsert bool
 }
 
 func newExecution(l *Loader, job Job) *execution {

@@ -95,22 +95,23 @@ func (l *load) planFiles(ctx context.Context) error {
 		return err
 	}
 	var supplied, partial []string
-	var oddOne string
 	for _, name := range table.Names(p.candidates()) {
 		has := func(h fileHeader) bool { return slices.Contains(h.Supplied, name) }
-		switch lacks := slices.IndexFunc(headers, func(h fileHeader) bool { return !has(h) }); {
-		case lacks < 0:
+		switch {
+		case !slices.ContainsFunc(headers, func(h fileHeader) bool { return !has(h) }):
 			supplied = append(supplied, name)
 		case slices.ContainsFunc(headers, has):
-			partial, oddOne = append(partial, name), headers[lacks].address
+			partial = append(partial, name)
 		}
 	}
 	if len(headers) > 0 {
 		l.files.columns = slices.Concat(supplied, partial)
 	}
-	if l.plan, err = p.plan(supplied, partial); fault.IsRefusal(err) && len(headers) > 0 {
-		at := max(0, slices.IndexFunc(headers, func(h fileHeader) bool { return h.address == oddOne }))
-		return fmt.Errorf("%s: %w%s", headers[at].address, err, unknownColumns(headers[at].Extra))
+	l.plan, err = p.plan(supplied, partial)
+	if absent, ok := errors.AsType[absentError](err); ok {
+		if at := slices.IndexFunc(headers, func(h fileHeader) bool { return !slices.Contains(h.Supplied, absent.column) }); at >= 0 {
+			return fmt.Errorf("%s: %w%s", headers[at].address, err, unknownColumns(headers[at].Extra))
+		}
 	}
 	if err != nil {
 		return err

@@ -33,6 +33,14 @@ type planner struct {
 	earlier *runlog.Input
 }
 
+// absentError is a refusal for want of a column.
+type absentError struct {
+	column string
+	error
+}
+
+func (a absentError) Unwrap() error { return a.error }
+
 func (p planner) checkSettings() error {
 	s := p.settings
 	named := []struct {
@@ -114,9 +122,9 @@ func (p planner) plan(supplied, partial []string) (made plan, err error) {
 	const wayOut = "map another name to it with columns:, or list it in optional:"
 	switch {
 	case len(lacking) > 0:
-		return made, fault.Refusef("the input lacks %s: %s", columnsPhrase(lacking), wayOut)
+		return made, absentError{lacking[0], fault.Refusef("the input lacks %s: %s", columnsPhrase(lacking), wayOut)}
 	case len(vanished) > 0:
-		return made, fault.Refusef("the input lacks %s, which the files of %s had: %s", columnsPhrase(vanished), p.earlier.Day, wayOut)
+		return made, absentError{vanished[0], fault.Refusef("the input lacks %s, which the files of %s had: %s", columnsPhrase(vanished), p.earlier.Day, wayOut)}
 	}
 	if column := p.table.Column(p.settings.HashColumn); column != nil {
 		made.layout.Derive = rowHasher(made.shape.Supplied, column.Type)
@@ -153,7 +161,7 @@ func (p planner) chooseKey(made *plan, partial []string) error {
 	layout.Columns, layout.OrderBy = slices.Clone(made.shape.Supplied), position(p.settings.OrderBy)
 	for _, name := range append(slices.Clone(p.settings.Key), p.settings.OrderBy) {
 		if name != "" && position(name) < 0 {
-			return fault.Refusef("the input lacks the column %s, which key or order_by names", name)
+			return absentError{name, fault.Refusef("the input lacks the column %s, which key or order_by names", name)}
 		}
 		if column := p.table.Column(name); column != nil && slices.Contains(p.settings.Key, name) {
 			made.shape.Key = append(made.shape.Key, table.Term{Column: name, Collation: column.Collation, Inexact: column.Inexact})

@@ -32,6 +32,8 @@ type lessons struct {
 // errAgain asks for another attempt, after a step has noted its own lesson.
 var errAgain = errors.New("the load has to begin again")
 
+const uniqueViolation = "23505"
+
 // maxSetbacks gives a server about half a minute to come back.
 const maxSetbacks = 9
 
@@ -66,7 +68,6 @@ func (x *execution) persist(ctx context.Context) error {
 
 // learn reports whether the error teaches something that another attempt can do better.
 func (x *execution) learn(err error) bool {
-	const uniqueViolation = "23505"
 	swapping := slices.ContainsFunc(x.loads, func(l *load) bool { return l.mode == config.Swap })
 	switch {
 	case errors.Is(err, errAgain):

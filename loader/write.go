@@ -2,11 +2,13 @@ package loader
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
 
 	"warehouse-loader/internal/config"
+	"warehouse-loader/internal/db"
 	"warehouse-loader/internal/fault"
 	"warehouse-loader/internal/table"
 	"warehouse-loader/partition"
@@ -78,10 +80,7 @@ func (l *load) guardCascade(ctx context.Context, tx pgx.Tx) error {
 	if l.Force {
 		return nil
 	}
-	referrers := slices.Clone(l.table.Referrers)
-	if l.place != nil && l.place.Old != nil {
-		referrers = append(referrers, l.place.Old.Referrers...)
-	}
+	referrers := l.referrers()
 	if l.DryRun {
 		// The group's own deletes, which would come first, have not been made.
 		referrers = slices.DeleteFunc(referrers, func(r table.Referrer) bool {
@@ -105,8 +104,27 @@ func (l *load) delete(ctx context.Context, tx pgx.Tx) (err error) {
 }
 
 func (l *load) update(ctx context.Context, tx pgx.Tx) (err error) {
+	l.changes.Reinsert = l.reinsert
 	l.run.Updated, err = l.changes.Update(ctx, tx)
-	return err
+	// With every row traced and no other writer, what is left is rows that take over each other's values.
+	if !db.Is(err, uniqueViolation) || !l.trace || !l.holdWriters || l.reinsert {
+		return err
+	}
+	noticed := slices.ContainsFunc(l.table.Triggers, func(t table.Trigger) bool { return t.Enabled != "D" }) ||
+		slices.ContainsFunc(l.referrers(), func(r table.Referrer) bool { return r.Cascades })
+	if noticed {
+		return fmt.Errorf("rows take over each other's values in a unique index, which an UPDATE can do only if the constraint is DEFERRABLE: %w", withoutValues(err))
+	}
+	l.reinsert = true
+	return errAgain
+}
+
+// referrers are the foreign keys that point at the table, or at the day's partition.
+func (l *load) referrers() []table.Referrer {
+	if l.place != nil && l.place.Old != nil {
+		return slices.Concat(l.table.Referrers, l.place.Old.Referrers)
+	}
+	return slices.Clone(l.table.Referrers)
 }
 
 func (l *load) insert(ctx context.Context, tx pgx.Tx) (err error) {

@@ -32,6 +32,10 @@ type Patch struct {
 	// Written is the stamp of the rows inserted and updated.
 	Written Stamp
 
+	// Reinsert updates rows by deleting and inserting them in one statement. The server checks a
+	// unique index row by row, so that is the only way in which rows can take over each other's values.
+	Reinsert bool
+
 	// locator are the columns that find a row, xmin last.
 	locator                   []table.Column
 	inserts, updates, deletes *spool
@@ -242,10 +246,29 @@ func (p *Patch) Update(ctx context.Context, tx pgx.Tx) (int64, error) {
 	if p.Shape.Touch != "" {
 		assignments = append(assignments, p.Shape.Kept[0].SQL()+" = "+p.Shape.Touch)
 	}
-	written, err := p.write(ctx, tx, "updates", fmt.Sprintf("update %s t set %s from %s c where %s and %s",
-		p.Table.SQL(), commas(assignments), p.temp("updates"), p.Scope.Where, p.found("t")), p.updates.rows)
+	statement := fmt.Sprintf("update %s t set %s from %s c where %s and %s",
+		p.Table.SQL(), commas(assignments), p.temp("updates"), p.Scope.Where, p.found("t"))
+	if p.Reinsert {
+		statement = p.reinsertion()
+	}
+	written, err := p.write(ctx, tx, "updates", statement, p.updates.rows)
 	p.wrote(written)
 	return written, err
+}
+
+func (p *Patch) reinsertion() string {
+	var values []string
+	for _, column := range p.Shape.Supplied {
+		values = append(values, value(column))
+	}
+	for i, column := range p.Shape.Kept {
+		values = append(values, cmp.Or(when(i == 0, p.Shape.Touch), "t."+column.SQL()))
+	}
+	// The count makes the deletes end before the first insert.
+	return fmt.Sprintf(`with gone as (delete from %s t using %s c where %s and %s returning %s)
+		insert into %[1]s (%[6]s) overriding system value select * from gone where (select count(*) from gone) > 0`,
+		p.Table.SQL(), p.temp("updates"), p.Scope.Where, p.found("t"), commas(values),
+		db.Idents("", table.Names(slices.Concat(p.Shape.Supplied, p.Shape.Kept))))
 }
 
 // Insert inserts, in the order of the files, and returns how many rows.

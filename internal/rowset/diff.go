@@ -116,9 +116,7 @@ func (m *merge) deleteBefore(identity []byte) error {
 			m.advance()
 			continue
 		}
-		old := m.hold()
-		m.tally.Unkeyed = m.tally.Unkeyed || old.identity[0] == byContent
-		if err := m.emit(Delete, nil, old); err != nil {
+		if err := m.emit(Delete, nil, m.hold()); err != nil {
 			return err
 		}
 	}
@@ -137,7 +135,7 @@ func (m *merge) match() error {
 		if len(w.row) == 0 {
 			return nil
 		}
-		m.tally.Unkeyed = m.tally.Unkeyed || w.identity[0] == byContent
+		m.tally.Unkeyed = m.tally.Unkeyed || w.identity[0] != byKey
 		return m.emit(Insert, m.fill(w.row, nil), storedRow{})
 	}
 	for {
@@ -222,6 +220,9 @@ func (m *merge) emit(kind Kind, row []byte, old storedRow) error {
 		m.tally.Unchanged++
 	case Spare:
 		m.tally.Spared++
+	}
+	if kind == Update || kind == Delete {
+		m.tally.Unkeyed = m.tally.Unkeyed || old.identity[0] != byKey
 	}
 	if m.visit == nil {
 		return nil

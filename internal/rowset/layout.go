@@ -37,8 +37,10 @@ type Layout struct {
 
 // The first byte of an identity.
 const (
-	byKey     = 0
-	byContent = 1
+	byKey = iota
+	// byKeyWithNull is a key that no SQL join would find.
+	byKeyWithNull
+	byContent
 )
 
 // Keys works out the identities of rows, from the files and from the table alike.
@@ -152,7 +154,8 @@ func (k *keyer) appendIdentity(dst, row []byte) []byte {
 	for i, t := range k.terms {
 		switch field := k.split[t.field]; {
 		case string(field) == pgcopy.Null:
-			dst, keyed = append(dst, 1), keyed && k.NullsEqual
+			dst[start], keyed = byKeyWithNull, keyed && k.NullsEqual
+			dst = append(dst, 1)
 		case t.needsJudge(field):
 			dst = append(append(dst, 0), k.judged[i][string(field)]...)
 		default:
