@@ -93,9 +93,9 @@ func MarkLoaded(batch *pgx.Batch, run Run, input Input) {
 // Mark queues the statements that record a day without rows: as "skipped", as "dropped" or, if empty, as a gap.
 func Mark(batch *pgx.Batch, table string, d day.Day, settled string) {
 	batch.Queue(`
-		insert into loader.day_states (table_name, day, settled) values ($1, $2, nullif($3, ''))
+		insert into loader.day_states (table_name, day, settled, marked_at) values ($1, $2, nullif($3, ''), now())
 		on conflict (table_name, day) do update set settled = excluded.settled, live_run_id = null, input_run_id = null,
-			source = null, columns = null, fingerprint = null, stamp = null`, table, d, settled)
+			source = null, columns = null, fingerprint = null, stamp = null, marked_at = now()`, table, d, settled)
 	MoveWatermark(batch, table)
 }
 

@@ -119,6 +119,7 @@ create table loader.day_states (
   columns      text[],
   fingerprint  text,
   stamp        text,
+  marked_at    timestamptz,
   primary key (table_name, day)
 );
 comment on table loader.day_states is 'What the loader remembers of each day. BI tools read loader.days instead.';
@@ -134,6 +135,7 @@ comment on column loader.day_states.from_pattern is 'Whether that place came fro
 comment on column loader.day_states.columns is 'The columns that those files supplied.';
 comment on column loader.day_states.fingerprint is 'Hash of those files, the config and the table''s definition.';
 comment on column loader.day_states.stamp is 'Row count and hash of the writing transactions; any later write changes it.';
+comment on column loader.day_states.marked_at is 'When the day was last skipped, dropped or made a gap again.';
 
 create table loader.watermarks (
   table_name text primary key,
