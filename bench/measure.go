@@ -112,8 +112,10 @@ func (b *bench) buildStart(ctx context.Context, j job, name string, loader conte
 		if err != nil {
 			return err
 		}
-		script += load
+		script += "(" + load + ")\n"
 	}
+	// Or autovacuum would get to it during a timed run.
+	script += psql + " -c vacuum"
 	if err := errors.Join(r.err, b.create(ctx, name, "")); err != nil {
 		return err
 	}
