@@ -166,6 +166,9 @@ func TestValues(t *testing.T) {
 		{name: "marks disagree", columns: numbers, text: "i;n\n1;1.5\n2;2,5\n", complaints: "line 2|line 3|csv.decimal"},
 		{name: "mark by option", columns: numbers, text: "i;n\n1;4,200\n2;1.5\n", options: config.CSV{Decimal: ","}, rows: "(1,4.200)", complaints: "line 3"},
 		{name: "a short row shows nothing", columns: numbers, text: "i;n\n1;1.234\n2,5\n", rows: "(1,1.234)", complaints: "line 3"},
+		{name: "settled by a column left out", columns: "a date, n numeric", text: "a;n;x;y\n03/04/2026;1.200;12,5;25/04/2026\n", rows: "(2026-04-03,1200)"},
+		{name: "a note settles nothing", columns: numbers, text: "i;n;x\n1;1.200;2,5\n2;3;see above\n", rows: "(1,1.200) (2,3)"},
+		{name: "a list settles nothing", columns: numbers, text: "i,n,x\n1,1.200,\"2,5\"\n", rows: "(1,1.200)"},
 		{name: "money", columns: "m money", text: "m\n\"-$1,234.50\"\n", rows: `("-$1,234.50")`},
 		{name: "money with a comma", columns: "i int, m money", text: "i;m\n1;12,50\n", rows: "(1,$12.50)"},
 		{name: "rounded key", columns: "k text, t text", text: "k;t\n4,00638E+12;x\nx;4.00638E+12\n", rows: "(x,4.00638E+12)", complaints: "line 2|rounded"},
@@ -205,5 +208,9 @@ func TestSummaryAndBadRows(t *testing.T) {
 	}
 	if got := string(o.bad[0].Row); got != "\x00\x00\x00\x04\x00\x00\x00\x07"+pgcopy.Null {
 		t.Errorf("a short row lost its key: %q", got)
+	}
+	o = b.load(t, b.spec(t, "k date, label text"), filesOf("k,label\n02/01/2000\n13/01/2000,a\n"))
+	if got := string(o.bad[0].Row); got != "\x00\x00\x00\x04\x00\x00\x00\x01"+pgcopy.Null {
+		t.Errorf("a short row lost a key that the next row settles: %q", got)
 	}
 }

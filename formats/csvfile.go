@@ -103,6 +103,33 @@ func (in *csvInput) read(ctx context.Context, f *fileRead, submit func(task) err
 	})
 }
 
+// rescan reads the file once more, and calls each with every row that fits the header and is not blank.
+func (in *csvInput) rescan(ctx context.Context, each func(*csv.Scanner)) error {
+	// The caller may hold the last decompressor's place, or that of a long row.
+	o := in.opening
+	o.progress, o.unpackers = func(int64) {}, make(chan struct{}, 1)
+	s, err := openStream(ctx, o)
+	if err != nil {
+		return err
+	}
+	again, err := openCSV(o, s)
+	if err != nil {
+		s.close()
+		return err
+	}
+	defer again.close()
+	var scanner csv.Scanner
+	return again.split(ctx, make(chan struct{}, 1), func(text []byte, line int64, release func()) error {
+		defer release()
+		for scanner.Reset(in.dialect, text, line); scanner.Next(); {
+			if in.fits(scanner.Fields) && countFilled(scanner.Fields) > 0 {
+				each(&scanner)
+			}
+		}
+		return ctx.Err()
+	})
+}
+
 // split hands on the rows below the header in chunks, each to be released after use.
 // It holds oversize while a chunk is longer than chunkSize.
 func (in *csvInput) split(ctx context.Context, oversize chan struct{}, emit func(text []byte, line int64, release func()) error) error {

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"warehouse-loader/formats/csv"
 	"warehouse-loader/internal/fault"
@@ -32,7 +33,8 @@ type rowReader struct {
 }
 
 func newRowReader(ctx context.Context, in *csvInput, f *fileRead) *rowReader {
-	c := &rowReader{csvInput: in, file: f, textual: slices.Repeat([]bool{true}, len(in.columns)), totalsLine: in.totalsFinder(ctx)}
+	c := &rowReader{csvInput: in, file: f, textual: slices.Repeat([]bool{true}, len(in.columns))}
+	c.totalsLine = sync.OnceValues(func() (int64, error) { return in.findTotals(ctx) })
 	for field, from := range f.origins {
 		if from.index >= 0 {
 			c.textual[from.index] = styleOf(f.reading.Fields[field].Column.Type) == asWritten

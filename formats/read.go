@@ -174,7 +174,11 @@ func (f *fileRead) attempt(ctx context.Context, tasks chan<- func(*worker)) erro
 		return err
 	}
 	queue := taskQueue{tasks: tasks}
-	return queue.finish(in.read(ctx, f, func(t task) error { return queue.submit(ctx, t) }))
+	err = queue.finish(in.read(ctx, f, func(t task) error { return queue.submit(ctx, t) }))
+	if text, ok := in.(*csvInput); ok && err == nil {
+		return text.consultLeftOut(ctx, f)
+	}
+	return err
 }
 
 func (f *fileRead) bind(names []string) error {

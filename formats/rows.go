@@ -79,6 +79,8 @@ type rows struct {
 	// misfits are the causes for the rows in spare.
 	misfits []fault.Reject
 	spare   *rows
+	// misfitFacts are those of all rows in spare but the last.
+	misfitFacts spelling.Facts
 }
 
 func newRows(reading *reading) *rows {
@@ -226,12 +228,19 @@ func (r *rows) misfit(reject fault.Reject) *rows {
 	}
 	if len(r.misfits) == 0 {
 		r.spare.reset(r.file, 0)
+		r.misfitFacts = 0
 	}
+	r.misfitFacts |= r.spare.spelling.Facts
 	reject.Line = r.line
 	r.misfits = append(r.misfits, reject)
 	known := r.spelling.Facts.Settled()
 	r.spare.line, r.spare.spelling.Facts, r.spare.noted, r.spare.witnesses = r.line, known, known, r.spare.witnesses[:0]
 	return r.spare
+}
+
+// misfitsOutdated reports whether the key of some misfit may read better now.
+func (r *rows) misfitsOutdated(known spelling.Facts) bool {
+	return len(r.misfits) > 0 && (r.misfitFacts | r.spare.spelling.Facts).Outdated(known)
 }
 
 func (r *rows) finishMisfits(ctx context.Context) ([]pgcopy.BadRow, error) {

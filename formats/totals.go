@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"sync"
 
 	"warehouse-loader/formats/csv"
 	"warehouse-loader/formats/spelling"
@@ -28,47 +27,19 @@ func hasTotalsLabel(fields []csv.Field) bool {
 	})
 }
 
-// totalsFinder returns a function that gives the line of the file's row of totals, or 0.
-// Its first call reads the file once more.
-func (in *csvInput) totalsFinder(ctx context.Context) func() (int64, error) {
-	o := in.opening
-	o.progress, o.unpackers = func(int64) {}, make(chan struct{}, 1)
-	return sync.OnceValues(func() (int64, error) {
-		s, err := openStream(ctx, o)
-		if err != nil {
-			return 0, err
-		}
-		again, err := openCSV(o, s)
-		if err != nil {
-			s.close()
-			return 0, err
-		}
-		defer again.close()
-		return again.findTotals(ctx)
-	})
-}
-
-func (in *csvInput) findTotals(ctx context.Context) (found int64, err error) {
+// findTotals returns the line of the file's row of totals, or 0.
+func (in *csvInput) findTotals(ctx context.Context) (line int64, err error) {
 	// The file's decimal mark may not be known yet, so there are sums for both.
 	tallies := []*columnSums{newColumnSums(spelling.Point, in.named), newColumnSums(spelling.Comma, in.named)}
-	var scanner csv.Scanner
-	err = in.split(ctx, make(chan struct{}, 1), func(text []byte, line int64, release func()) error {
-		defer release()
-		for scanner.Reset(in.dialect, text, line); scanner.Next(); {
-			if !in.fits(scanner.Fields) || countFilled(scanner.Fields) == 0 {
-				continue
-			}
-			found = 0
-			labelled := hasTotalsLabel(scanner.Fields)
-			for _, sums := range tallies {
-				if sums.add(scanner.Fields) && labelled {
-					found = scanner.Line
-				}
+	err = in.rescan(ctx, func(s *csv.Scanner) {
+		line = 0
+		for _, sums := range tallies {
+			if sums.add(s.Fields) && hasTotalsLabel(s.Fields) {
+				line = s.Line
 			}
 		}
-		return ctx.Err()
 	})
-	return found, err
+	return line, err
 }
 
 type columnSums struct {

@@ -41,6 +41,7 @@ func (w *worker) build(ctx context.Context, f *fileRead, fill func(*rows) error)
 		if err != nil {
 			return err
 		}
+		again = again || r.misfitsOutdated(f.evidence.known())
 	}
 	f.mu.Lock()
 	f.tally.rows += int64(len(r.Ends) + len(r.misfits))

@@ -38,6 +38,17 @@ func (f Facts) Has(some Facts) bool { return f&some != 0 }
 // Settled returns the facts that hold for the file, however often it is read.
 func (f Facts) Settled() Facts { return f & (Order | Mark) }
 
+// Wanted returns Order, Mark or both, if some value depends on them and they are not known.
+func (f Facts) Wanted() (wanted Facts) {
+	if f.Has(NeedsOrder) && !f.Has(Order) {
+		wanted |= Order
+	}
+	if f.Has(NeedsMark|AssumedPoint) && !f.Has(Mark) {
+		wanted |= Mark
+	}
+	return wanted
+}
+
 // Outdated reports whether values read with these facts come out otherwise once known is known.
 func (f Facts) Outdated(known Facts) bool {
 	return f.Has(NeedsOrder) && known.Has(Order) || f.Has(NeedsMark) && known.Has(Mark) ||
