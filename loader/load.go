@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
 
 	"warehouse-loader/internal/config"
 	"warehouse-loader/internal/db"
@@ -98,6 +99,9 @@ func (l *load) survey(ctx context.Context) (err error) {
 	}
 	if l.site, err = surveySite(ctx, l.session, l.Label, settings, l.Day); err != nil {
 		return err
+	}
+	if OutOfReach(l.Table, l.Day, time.Now()) {
+		l.warn("the day is older than retain (%dd), so retention will drop it", l.RetainDays)
 	}
 	const noRunLog = "42P01"
 	if l.history, err = runlog.ReadHistory(ctx, l.session, l.Label, l.Day); l.DryRun && db.Is(err, noRunLog) {

@@ -55,10 +55,11 @@ func New(pool *pgxpool.Pool, settings *config.Config, log zerolog.Logger) *Loade
 
 // The triggers of the run log.
 const (
-	Manual   = "manual"
-	Backfill = "backfill"
-	Schedule = "schedule"
-	Rollback = "rollback"
+	Manual    = "manual"
+	Backfill  = "backfill"
+	Schedule  = "schedule"
+	Rollback  = "rollback"
+	Retention = "retention"
 )
 
 // Job is one day of one table, or of the tables of a group, which are published together.

@@ -24,10 +24,10 @@ func (x *execution) write(ctx context.Context, tx pgx.Tx, loads []*load) error {
 	var deleteLast []*load
 	for _, l := range changed {
 		steps := []func(*load, context.Context, pgx.Tx) error{(*load).delete, (*load).update, (*load).insert}
-		if slices.ContainsFunc(changed, func(other *load) bool { return other.refersTo(l) }) {
+		if slices.ContainsFunc(changed, func(other *load) bool { return other.refersTo(l.at()) }) {
 			steps, deleteLast = steps[1:], slices.Insert(deleteLast, 0, l)
 		}
-		if l.refersTo(l) {
+		if l.refersTo(l.at()) {
 			slices.Reverse(steps)
 		}
 		for _, step := range steps {
@@ -45,18 +45,20 @@ func (x *execution) write(ctx context.Context, tx pgx.Tx, loads []*load) error {
 	return each(ctx, tx, loads, (*load).conclude)
 }
 
-func (l *load) refersTo(other *load) bool {
-	return slices.ContainsFunc(l.table.Constraints, func(c table.Constraint) bool { return c.TargetOID == other.table.OID })
+func (s *site) refersTo(other *site) bool {
+	return slices.ContainsFunc(s.table.Constraints, func(c table.Constraint) bool { return c.TargetOID == other.table.OID })
 }
 
-func parentsFirst(loads []*load) []*load {
-	var ordered []*load
-	for len(loads) > 0 {
-		next := max(0, slices.IndexFunc(loads, func(l *load) bool {
-			return !slices.ContainsFunc(loads, func(other *load) bool { return other != l && l.refersTo(other) })
+func (s *site) at() *site { return s }
+
+func parentsFirst[T interface{ at() *site }](work []T) []T {
+	var ordered []T
+	for len(work) > 0 {
+		next := max(0, slices.IndexFunc(work, func(w T) bool {
+			return !slices.ContainsFunc(work, func(other T) bool { return other.at() != w.at() && w.at().refersTo(other.at()) })
 		}))
-		ordered = append(ordered, loads[next])
-		loads = slices.Delete(loads, next, next+1)
+		ordered = append(ordered, work[next])
+		work = slices.Delete(work, next, next+1)
 	}
 	return ordered
 }

@@ -80,8 +80,7 @@ func (w Swap) prepare(ctx context.Context, tx pgx.Tx) error {
 			hold = append(hold, "only "+s.Table.SQL(), s.Old.SQL())
 		}
 	}
-	_, err := tx.Exec(ctx, patient+"lock table "+commas(queue)+" in share update exclusive mode;"+
-		when(len(hold) > 0, brief+"lock table "+commas(hold)+" in share row exclusive mode;")+unhurried)
+	_, err := tx.Exec(ctx, lineUp(queue, hold))
 	if err != nil {
 		return err
 	}
@@ -100,6 +99,11 @@ func (w Swap) prepare(ctx context.Context, tx pgx.Tx) error {
 		return nil
 	}
 	return w.Record(tx)
+}
+
+func lineUp(queue, hold []string) string {
+	return patient + "lock table " + commas(queue) + " in share update exclusive mode;" +
+		when(len(hold) > 0, brief+"lock table "+commas(hold)+" in share row exclusive mode;") + unhurried
 }
 
 // Unchanged fails with ErrRedefined unless the relations, of which any may be nil, are as they were read.
@@ -145,13 +149,21 @@ func (w Swap) exchange(ctx context.Context, conn *pgx.Conn, settledDumps []int32
 			statements = append(statements, "alter table "+s.Default.SQL()+" drop constraint "+s.fence())
 		}
 	}
+	if !exclusive {
+		w.RecordLock = nil
+	}
+	return commitLocked(ctx, conn, settledDumps, locks, statements, w.RecordLock)
+}
+
+// commitLocked takes the exclusive locks, runs the statements and commits.
+func commitLocked(ctx context.Context, conn *pgx.Conn, settledDumps []int32, locks, statements []string, recordLock func(string) string) (float64, error) {
 	statements = append([]string{
 		"lock table " + commas(locks) + " in access exclusive mode",
 		"perform set_config('loader.locked_at', clock_timestamp()::text, true)",
 	}, statements...)
 	message := brief + block(settledDumps, statements...) + unhurried
-	if w.RecordLock != nil && exclusive {
-		message += w.RecordLock("extract(epoch from clock_timestamp() - current_setting('loader.locked_at')::timestamptz) * 1000") + ";"
+	if recordLock != nil {
+		message += recordLock("extract(epoch from clock_timestamp() - current_setting('loader.locked_at')::timestamptz) * 1000") + ";"
 	}
 	// Once this is sent, an interrupt must not leave it open whether it committed.
 	results, err := conn.PgConn().Exec(context.WithoutCancel(ctx), message+"commit").ReadAll()

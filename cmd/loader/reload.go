@@ -32,11 +32,12 @@ func reloadCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			jobs, err := f.jobs(cmd.Context(), l)
+			selected, jobs, err := f.jobs(cmd.Context(), l)
 			if err != nil {
 				return err
 			}
-			return a.runJobs(cmd.Context(), jobs, f.json)
+			loadErr := a.runJobs(cmd.Context(), jobs, f.json)
+			return cmp.Or(a.retain(cmd.Context(), selected, jobs, f), loadErr)
 		},
 	}
 	flags := cmd.Flags()
@@ -47,7 +48,7 @@ func reloadCommand(a *app) *cobra.Command {
 	flags.StringVar(&f.file, "file", "", "`path`, glob, folder or URL to read instead of the table's source; - is standard input")
 	flags.BoolVar(&f.missing, "missing", false, "only the days that are neither loaded nor skipped")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "show what would happen, and change nothing")
-	flags.BoolVar(&f.force, "force", false, "load an empty or much smaller input, and let deletes cascade")
+	flags.BoolVar(&f.force, "force", false, "load an empty or much smaller input or a day older than retain, and let deletes cascade")
 	flags.BoolVar(&f.json, "json", false, "print one JSON object for each table and day")
 	f.addDayFlags(cmd)
 	f.addRowFlags(cmd)
@@ -57,34 +58,37 @@ func reloadCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-// jobs returns the work that the flags ask for, day by day.
-func (f *reloadFlags) jobs(ctx context.Context, l *loader.Loader) ([]loader.Job, error) {
+// jobs returns the tables and the work that the flags ask for, day by day.
+func (f *reloadFlags) jobs(ctx context.Context, l *loader.Loader) ([][]loader.Target, []loader.Job, error) {
 	selected, named, err := selectTables(ctx, l, f.table)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := f.apply(selected, named); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if f.file != "" {
 		if named == nil {
-			return nil, fault.Usagef("--file needs exactly one table: give --table")
+			return nil, nil, fault.Usagef("--file needs exactly one table: give --table")
 		}
 		named.Location = f.file
 	}
 	var jobs []loader.Job
 	for _, targets := range selected {
 		more, err := f.jobsFor(targets)
+		if err == nil && !f.force {
+			more, err = withinReach(l, more)
+		}
 		if err == nil && f.missing {
 			more, err = l.Unsettled(ctx, more)
 		}
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		jobs = append(jobs, more...)
 	}
 	slices.SortStableFunc(jobs, func(a, b loader.Job) int { return cmp.Compare(a.Day, b.Day) })
-	return jobs, nil
+	return selected, jobs, nil
 }
 
 func (f *reloadFlags) jobsFor(targets []loader.Target) ([]loader.Job, error) {

@@ -28,13 +28,13 @@ comment on column loader.runs.run_id is 'Identifies the run; later runs have gre
 comment on column loader.runs.table_name is 'The table, with its schema.';
 comment on column loader.runs.day is 'The day that was loaded.';
 comment on column loader.runs.status is 'running, loaded, unchanged, refused (bad input), failed, or rolled_back (this run was a rollback).';
-comment on column loader.runs.mode is 'swap, patch or upsert, as carried out; warnings says why if another was asked for.';
+comment on column loader.runs.mode is 'swap, patch or upsert, as carried out; warnings says why if another was asked for. For retention: drop or delete.';
 comment on column loader.runs.trigger is 'What began the run: manual, backfill, schedule, rollback or retention.';
 comment on column loader.runs.rows_read is 'Rows in the files. In a run that succeeded: rejected + duplicates + inserted + updated + unchanged.';
 comment on column loader.runs.inserted is 'Rows whose key the table did not hold.';
 comment on column loader.runs.updated is 'Rows whose key the table held with other values.';
 comment on column loader.runs.unchanged is 'Rows that changed nothing in the table.';
-comment on column loader.runs.deleted is 'Rows of the day that the files no longer hold.';
+comment on column loader.runs.deleted is 'Rows of the day that the files no longer hold, or that retention removed.';
 comment on column loader.runs.duplicates is 'Rows that lost to another row with the same key.';
 comment on column loader.runs.rejected is 'Bad rows; see loader.rejects.';
 comment on column loader.runs.bytes is 'Size of the files as stored.';

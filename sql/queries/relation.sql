@@ -167,6 +167,7 @@ select json_build_object(
     select pg_describe_object(classid, objid, 0) from pg_depend d
     where ((refclassid, refobjid) = ('pg_class'::regclass::oid, c.oid)
         or (refclassid, refobjid) = ('pg_type'::regclass::oid, c.reltype)) and deptype = 'n'
+      and not exists (select from pg_constraint k where classid = k.tableoid and objid = k.oid and contype = 'f')
       and not exists (select from pg_depend own
                       where (own.classid, own.objid) = (d.classid, d.objid) and own.deptype in ('a', 'i')
                         and own.refclassid = 'pg_class'::regclass and own.refobjid = c.oid)
