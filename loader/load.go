@@ -157,13 +157,16 @@ func (l *load) prepare(ctx context.Context) (needed bool, err error) {
 
 // previewed reports whether the rows that the load would leave are looked at before any is written.
 func (l *load) previewed() bool {
-	return l.trace || l.DryRun || l.mode != config.Swap && len(l.checks()) > 0
+	if l.DryRun {
+		return len(l.checks()) > 0 || l.layout.Defaults != nil || l.restored != nil || l.preview().Constrained(l.shape, l.byKeyAlone())
+	}
+	return l.trace || l.mode != config.Swap && len(l.checks()) > 0
 }
 
 // wholeRows reports whether values of the stored rows are needed, beyond their hashes.
 func (l *load) wholeRows() bool {
 	spares := l.mode == config.Swap && l.MaxRejects != config.RejectLimit{}
-	return spares || l.previewed() || l.layout.Defaults != nil
+	return spares || l.DryRun || l.previewed() || l.layout.Defaults != nil
 }
 
 func (l *load) diff() rowset.Diff {

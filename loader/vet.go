@@ -55,6 +55,9 @@ func (x *execution) vet(ctx context.Context, tx pgx.Tx, loads []*load) error {
 			return nil
 		}
 		for _, l := range loads {
+			if !l.previewed() {
+				continue
+			}
 			before := len(l.input.Excluded)
 			err := l.preview().Trace(ctx, tx, previews, l.exclude)
 			if errors.Is(err, errEnoughRejects) {

@@ -55,6 +55,28 @@ func (p *Preview) Trace(ctx context.Context, tx pgx.Tx, previews []*Preview, vis
 	return nil
 }
 
+// Constrained reports whether Trace could find anything in rows that the
+// readers have passed, which have no NULL where none may be and no key twice.
+func (p *Preview) Constrained(shape Shape, byKeyAlone bool) bool {
+	keyHolds := p.Unrivalled || byKeyAlone
+	for _, r := range []*table.Relation{&p.Table.Relation, p.Old} {
+		if r == nil {
+			continue
+		}
+		restricts := func(c table.Column) bool {
+			mayBeNull := !p.Table.Column(c.Name).NotNull || table.Position(shape.Supplied, c.Name) < 0 && c.Default == ""
+			return len(c.Type.Checks) > 0 || c.NotNull && mayBeNull
+		}
+		beyondKey := func(i table.Index) bool {
+			return i.Exclusion || i.Unique && !(keyHolds && slices.Equal(i.Terms, shape.Key))
+		}
+		if len(r.Constraints) > 0 || slices.ContainsFunc(r.Columns, restricts) || slices.ContainsFunc(r.Indexes, beyondKey) {
+			return true
+		}
+	}
+	return false
+}
+
 func (p *Preview) rowRules(previews []*Preview) []rule {
 	var rules []rule
 	constraints := slices.Clone(p.Table.Constraints)
