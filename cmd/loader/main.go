@@ -53,9 +53,13 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	a.addFlags(root)
 	root.AddCommand(
+		demoCommand(a),
+		initCommand(a),
 		reloadCommand(a),
 		rollbackCommand(a),
 		skipCommand(a),
+		statusCommand(a),
+		runsCommand(a),
 		versionCommand(a),
 	)
 	root.SetArgs(args)

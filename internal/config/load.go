@@ -26,16 +26,21 @@ const (
 // Every error is a *fault.Usage, with a line for each mistake.
 func Load(path string) (*Config, error) {
 	named := cmp.Or(path, os.Getenv("LOADER_CONFIG"))
-	path = cmp.Or(named, defaultPath)
-	c := defaults()
+	path = Find(path)
 	text, err := os.ReadFile(path)
 	if named == "" && errors.Is(err, fs.ErrNotExist) {
-		return c, nil
-	}
-	if err == nil {
-		c.Path, err = filepath.Abs(path)
+		return defaults(), nil
 	}
 	if err != nil {
+		return nil, fault.Usagef("read the config: %v", err)
+	}
+	return Parse(path, text)
+}
+
+// Parse reads text as if it were the file at path.
+func Parse(path string, text []byte) (c *Config, err error) {
+	c = defaults()
+	if c.Path, err = filepath.Abs(path); err != nil {
 		return nil, fault.Usagef("read the config: %v", err)
 	}
 	if err := c.read(text); err != nil {
@@ -43,6 +48,9 @@ func Load(path string) (*Config, error) {
 	}
 	return c, nil
 }
+
+// Find returns the path of the file that Load reads, whether it exists or not.
+func Find(path string) string { return cmp.Or(path, os.Getenv("LOADER_CONFIG"), defaultPath) }
 
 func defaults() *Config {
 	return &Config{

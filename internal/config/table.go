@@ -81,6 +81,9 @@ func (c *Config) admit(t Table, n node) error {
 	return nil
 }
 
+// SameName reports whether two names are those of one table, under the default search_path.
+func SameName(a, b string) bool { return canonicalName(a) == canonicalName(b) }
+
 var identifier = regexp.MustCompile(`"(?:[^"]|"")*"|[^.\s"]+`)
 
 // canonicalName is the same for two spellings of a table, under the default search_path.

@@ -165,6 +165,9 @@ func (s *Server) awaitConnections(ctx context.Context) error {
 	}
 }
 
+// Scratch returns the path for a file that is removed with the server, however this process ends.
+func (s *Server) Scratch(name string) string { return filepath.Join(s.folder, name) }
+
 // Log returns what the server has logged since it last started.
 func (s *Server) Log() string {
 	text, err := os.ReadFile(filepath.Join(s.folder, "log"))
