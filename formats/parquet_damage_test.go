@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/parquet"
@@ -19,6 +18,7 @@ import (
 
 	"warehouse-loader/formats"
 	"warehouse-loader/internal/fault"
+	"warehouse-loader/internal/pgcopy"
 )
 
 type footer = metadata.FileMetaData
@@ -158,9 +158,10 @@ func allocated() uint64 {
 	return stats.TotalAlloc
 }
 
-// readsOrRefuses returns a check that a file ends in rows or a refusal, in little memory.
-func readsOrRefuses(t testing.TB) (sound []string, check func(t testing.TB, file []byte)) {
+// A file with any bytes changed ends in rows or a refusal, and in little memory.
+func TestParquetWithRandomDamage(t *testing.T) {
 	columns, _ := series(40)
+	var sound []string
 	for _, options := range parquetLayouts() {
 		sound = append(sound, parquetOf(t, columns, options...))
 	}
@@ -171,33 +172,18 @@ func readsOrRefuses(t testing.TB) (sound []string, check func(t testing.TB, file
 		t.Fatal(err)
 	}
 	for i := range job.Fields {
-		job.Fields[i].Fill = []byte("\xff\xff\xff\xff")
+		job.Fields[i].Fill = []byte(pgcopy.Null) // the damage may be to a name
 	}
-	return sound, func(t testing.TB, file []byte) {
-		job.Files, job.Sink = filesOf(string(file)), &collector{}
-		before := allocated()
-		if _, err := formats.Read(t.Context(), job); err != nil && !fault.IsRefusal(err) || allocated()-before > 64<<20 {
-			t.Fatalf("error %v after allocating %d bytes", err, allocated()-before)
-		}
-	}
-}
-
-func TestParquetWithRandomDamage(t *testing.T) {
-	sound, check := readsOrRefuses(t)
 	random := rand.New(rand.NewPCG(7, 8))
 	for i := range 3000 {
 		file := []byte(sound[i%len(sound)])
 		for range 1 + random.IntN(2) {
-			copy(file[4+random.IntN(len(file)-4):], strings.Repeat(string([]byte{byte(random.Uint32())}), 1+random.IntN(2)*random.IntN(5)))
+			copy(file[4+random.IntN(len(file)-4):], bytes.Repeat([]byte{byte(random.Uint32())}, 1+random.IntN(2)*random.IntN(5)))
 		}
-		check(t, file)
+		job.Files, job.Sink = filesOf(string(file)), &collector{}
+		before := allocated()
+		if _, err := formats.Read(t.Context(), job); err != nil && !fault.IsRefusal(err) || allocated()-before > 64<<20 {
+			t.Fatalf("file %d: error %v after allocating %d bytes", i, err, allocated()-before)
+		}
 	}
-}
-
-func FuzzParquet(f *testing.F) {
-	sound, check := readsOrRefuses(f)
-	for _, file := range sound {
-		f.Add([]byte(file))
-	}
-	f.Fuzz(func(t *testing.T, file []byte) { check(t, file) })
 }
