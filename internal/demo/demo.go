@@ -27,7 +27,7 @@ func Start(ctx context.Context) (*Sandbox, error) {
 			}
 		}
 	}
-	server, err := localpg.Start(ctx)
+	server, err := localpg.Start(ctx, "fsync=off") // Its data is not meant to last.
 	if err != nil {
 		return nil, err
 	}
