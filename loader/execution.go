@@ -182,6 +182,11 @@ func (x *execution) start(ctx context.Context) error {
 			return err
 		}
 	}
+	if x.Admit != nil {
+		if err := x.Admit(ctx, x.session); err != nil {
+			return err
+		}
+	}
 	if err := x.sweep(ctx); err != nil {
 		return err
 	}

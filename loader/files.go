@@ -44,7 +44,12 @@ func (f *fileSet) address(file int) string {
 func (l *load) findFiles(ctx context.Context) error {
 	files := &fileSet{location: source.Expand(cmp.Or(l.Location, l.Source), l.Day)}
 	var err error
-	if files.own, err = source.List(ctx, files.location); errors.Is(err, source.ErrNoFiles) {
+	if l.Listing != nil {
+		files.own, err = l.Listing.Files, l.Listing.Err
+	} else {
+		files.own, err = source.List(ctx, files.location)
+	}
+	if errors.Is(err, source.ErrNoFiles) {
 		return fault.Refusef("%v; if the day has none on purpose, say so with loader skip", err)
 	}
 	if err != nil {

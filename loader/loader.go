@@ -15,7 +15,9 @@ import (
 
 	"warehouse-loader/internal/config"
 	"warehouse-loader/internal/day"
+	"warehouse-loader/internal/db"
 	"warehouse-loader/internal/runlog"
+	"warehouse-loader/internal/source"
 	"warehouse-loader/internal/spill"
 )
 
@@ -27,6 +29,10 @@ type Loader struct {
 	// Announce, if set, is called in the transaction that ends runs, whatever their status.
 	// It may be called again for the same runs, if that transaction is repeated.
 	Announce func(ctx context.Context, tx pgx.Tx, runs []runlog.Run) error
+	// Unlogged, if set, is given the runs of a job that has ended with ErrUnlogged.
+	Unlogged func(ctx context.Context, runs []runlog.Run)
+	// Migrated, if set, is called once, when the run log is first ready to be written.
+	Migrated func(ctx context.Context)
 	// Watch, if set, returns what shows the progress of one table's day.
 	Watch func(table string, d day.Day) Progress
 
@@ -72,6 +78,11 @@ type Job struct {
 	Force bool
 	// DryRun changes and logs nothing, and gives each result a Report.
 	DryRun bool
+	// Admit, if set, is called once the day is locked and before a run is logged, and again
+	// after a lost connection. It returns ErrWithdrawn if the job is no longer wanted.
+	Admit func(ctx context.Context, session db.Querier) error
+	// Ended, if set, is called as Loader.Announce is.
+	Ended func(ctx context.Context, tx pgx.Tx, runs []runlog.Run) error
 }
 
 // Target is a table and where its files are.
@@ -79,6 +90,14 @@ type Target struct {
 	config.Table
 	// Location, if set, stands in for the table's source pattern.
 	Location string
+	// Listing, if set, is what the caller found there. The job takes no other files.
+	Listing *Listing
+}
+
+// Listing is a location's files, or why they could not be listed.
+type Listing struct {
+	Files []source.File
+	Err   error
 }
 
 // Result is how a job ended for one table.
@@ -91,6 +110,9 @@ type Result struct {
 // log. Its results have no ID, or that of a run which is still logged as running.
 var ErrUnlogged = errors.New("the run log could not be reached")
 
+// ErrWithdrawn ends a job that Admit has turned away. It has no results, unless it had begun.
+var ErrWithdrawn = errors.New("the day has been dealt with meanwhile")
+
 // Run carries out a job. There are results beside an error, unless the job was wrong before it began.
 func (l *Loader) Run(ctx context.Context, job Job) ([]Result, error) {
 	l.running.Add(1)
@@ -98,8 +120,14 @@ func (l *Loader) Run(ctx context.Context, job Job) ([]Result, error) {
 	x := newExecution(l, job)
 	defer x.close()
 	err := x.persist(ctx)
+	if errors.Is(err, ErrWithdrawn) && x.members[0].run.ID == 0 {
+		return nil, err
+	}
 	if err != nil {
 		err = x.fail(ctx, err)
+	}
+	if errors.Is(err, ErrUnlogged) && l.Unlogged != nil {
+		l.Unlogged(ctx, x.runs())
 	}
 	x.tidy(ctx)
 	return x.results(err), err
@@ -113,7 +141,9 @@ func (l *Loader) Migrate(ctx context.Context) error {
 		return nil
 	}
 	err := runlog.Migrate(ctx, l.Pool, l.Config.SubscribersReady)
-	l.migrated = err == nil
+	if l.migrated = err == nil; l.migrated && l.Migrated != nil {
+		l.Migrated(ctx)
+	}
 	return err
 }
 

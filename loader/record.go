@@ -40,14 +40,23 @@ func (x *execution) commitUnchanged(ctx context.Context) error {
 }
 
 func (x *execution) announce(ctx context.Context, tx pgx.Tx) error {
+	if x.Ended != nil {
+		if err := x.Ended(ctx, tx, x.runs()); err != nil {
+			return err
+		}
+	}
 	if x.Announce == nil {
 		return nil
 	}
+	return x.Announce(ctx, tx, x.runs())
+}
+
+func (x *execution) runs() []runlog.Run {
 	var runs []runlog.Run
 	for _, m := range x.members {
 		runs = append(runs, m.run)
 	}
-	return x.Announce(ctx, tx, runs)
+	return runs
 }
 
 func (l *load) status() runlog.Status {

@@ -88,6 +88,12 @@ func (x *execution) passing(err error) bool {
 	if fault.IsRefusal(err) || fault.IsUsage(err) {
 		return false
 	}
+	// A caller's listing stays as it is, however often it is tried.
+	if slices.ContainsFunc(x.Targets, func(t Target) bool {
+		return t.Listing != nil && (t.Listing.Err != nil || errors.Is(err, source.ErrChanged))
+	}) {
+		return false
+	}
 	return x.reached && db.Transient(err) || source.Transient(err) ||
 		errors.Is(err, source.ErrChanged) || errors.Is(err, partition.ErrRedefined)
 }

@@ -2,6 +2,7 @@ package loader
 
 import (
 	"context"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -24,10 +25,14 @@ func (l *Loader) Sweep(ctx context.Context) error {
 func (l *Loader) failDead(ctx context.Context, conn *pgxpool.Conn) (found bool, err error) {
 	err = pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
 		dead, err := runlog.FailDead(ctx, tx)
-		for i := 0; err == nil && l.Announce != nil && i < len(dead); i++ {
-			err = l.Announce(ctx, tx, dead[i:i+1])
-		}
 		found = len(dead) > 0
+		for err == nil && l.Announce != nil && len(dead) > 0 {
+			// The runs of one group begin at the same instant.
+			first := dead[0]
+			ofJob := func(run runlog.Run) bool { return run.Day == first.Day && run.StartedAt.Equal(first.StartedAt) }
+			err = l.Announce(ctx, tx, slices.DeleteFunc(slices.Clone(dead), func(run runlog.Run) bool { return !ofJob(run) }))
+			dead = slices.DeleteFunc(dead, ofJob)
+		}
 		return err
 	})
 	return found, err

@@ -16,6 +16,7 @@ import (
 	"warehouse-loader/internal/config"
 	"warehouse-loader/internal/db"
 	"warehouse-loader/internal/fault"
+	"warehouse-loader/internal/schedule"
 	"warehouse-loader/loader"
 )
 
@@ -27,7 +28,8 @@ type app struct {
 	verbose          bool
 	subscribersReady bool
 
-	loader *loader.Loader
+	loader    *loader.Loader
+	scheduler *schedule.Scheduler
 }
 
 func (a *app) addFlags(root *cobra.Command) {
@@ -57,11 +59,15 @@ func (a *app) openWith(ctx context.Context, settings *config.Config) (*loader.Lo
 		return nil, err
 	}
 	a.loader = loader.New(pool, settings, a.logger())
+	a.scheduler = schedule.New(a.loader)
 	return a.loader, nil
 }
 
+// close tries the command's own notifications, also after an interrupt.
 func (a *app) close() {
 	if a.loader != nil {
+		a.scheduler.Outbox.FlushOwn(context.Background())
+		a.scheduler.Outbox.Close()
 		a.loader.Pool.Close()
 	}
 }

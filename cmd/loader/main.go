@@ -60,6 +60,9 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		skipCommand(a),
 		statusCommand(a),
 		runsCommand(a),
+		runCommand(a),
+		serveCommand(a),
+		resendCommand(a),
 		versionCommand(a),
 	)
 	root.SetArgs(args)

@@ -16,6 +16,7 @@ type reloadFlags struct {
 	overrides
 	day, from, to, table, file   string
 	missing, dryRun, force, json bool
+	queue                        bool
 }
 
 func reloadCommand(a *app) *cobra.Command {
@@ -36,6 +37,9 @@ func reloadCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if f.queue {
+				return a.queueJobs(cmd.Context(), jobs)
+			}
 			loadErr := a.runJobs(cmd.Context(), jobs, f.json)
 			return cmp.Or(a.retain(cmd.Context(), selected, jobs, f), loadErr)
 		},
@@ -52,6 +56,7 @@ func reloadCommand(a *app) *cobra.Command {
 	flags.BoolVar(&f.json, "json", false, "print one JSON object for each table and day")
 	f.addDayFlags(cmd)
 	f.addRowFlags(cmd)
+	addQueueFlag(cmd, &f.queue)
 	cmd.MarkFlagsOneRequired("day", "from")
 	cmd.MarkFlagsRequiredTogether("from", "to")
 	cmd.MarkFlagsMutuallyExclusive("day", "from")

@@ -17,6 +17,9 @@ import (
 
 // runJobs carries out jobs and prints each one's results as it ends.
 func (a *app) runJobs(ctx context.Context, jobs []loader.Job, asJSON bool) error {
+	for i, job := range jobs {
+		jobs[i] = a.scheduler.Witness(job)
+	}
 	var ends tally
 	a.loader.RunAll(ctx, jobs, func(job loader.Job, results []loader.Result, err error) {
 		ends.add(results, err)

@@ -9,6 +9,7 @@ import (
 
 	"warehouse-loader/internal/config"
 	"warehouse-loader/internal/day"
+	"warehouse-loader/internal/db"
 	"warehouse-loader/internal/fault"
 	"warehouse-loader/internal/table"
 	"warehouse-loader/loader"
@@ -46,6 +47,14 @@ func configuredName(ctx context.Context, l *loader.Loader, name string) (string,
 		return name, nil
 	}
 	wanted, err := table.Find(ctx, l.Pool, name)
+	if db.Disconnected(err) {
+		// The job is to fail as the table's, so that it is journaled and announced.
+		for _, t := range l.Config.Tables {
+			if strings.TrimPrefix(t.Name, "public.") == strings.TrimPrefix(name, "public.") {
+				return t.Name, nil
+			}
+		}
+	}
 	if errors.Is(err, table.ErrNotFound) {
 		// Outside the search path, a name that only one configured table ends in is that table's.
 		ending := slices.DeleteFunc(slices.Clone(l.Config.Tables), func(t config.Table) bool { return !strings.HasSuffix(t.Name, "."+name) })

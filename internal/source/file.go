@@ -21,6 +21,8 @@ type File struct {
 	Address  string
 	Size     int64
 	Modified time.Time
+	// Written is when the file got here as it is. Unlike Modified, no copy can preserve it.
+	Written time.Time
 	// Version comes with the listing, and changes whenever the file is written,
 	// even to the same size and modification time.
 	Version string

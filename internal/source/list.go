@@ -102,14 +102,20 @@ func changed(address string) error { return fmt.Errorf("%w: %s", ErrChanged, add
 // Ready reports whether a marker file is there: in the location if that is a
 // folder, beside it if it is a file, and for a glob in the folder where it starts.
 func Ready(ctx context.Context, location, marker string) (bool, error) {
+	file, err := Marker(ctx, location, marker)
+	return file != nil, err
+}
+
+// Marker returns the file that Ready looks for, or nil.
+func Marker(ctx context.Context, location, marker string) (*File, error) {
 	p := parse(location)
 	s, err := p.open(ctx)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	named, err := s.file(ctx, p.path)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	folders := []string{p.path}
 	if p.isFile(named) {
@@ -118,11 +124,13 @@ func Ready(ctx context.Context, location, marker string) (bool, error) {
 		folders = append(folders, pattern.base)
 	}
 	for _, folder := range folders {
-		if found, err := s.file(ctx, path.Join(folder, marker)); err != nil || len(found) > 0 {
-			return err == nil, err
+		if found, err := s.file(ctx, path.Join(folder, marker)); err != nil {
+			return nil, err
+		} else if len(found) > 0 {
+			return &found[0], nil
 		}
 	}
-	return false, nil
+	return nil, nil
 }
 
 // passing marks a failure that may be gone at the next try.

@@ -135,3 +135,6 @@ func unescape(name string) string {
 	}
 	return name
 }
+
+// IsLocal reports whether a location is on disk, and not in an object store.
+func IsLocal(location string) bool { return parse(location).scheme == "" }

@@ -1,0 +1,171 @@
+package schedule
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
+
+	"warehouse-loader/internal/day"
+)
+
+// lookers is how many units are looked at side by side, and how many days of each.
+const lookers = 8
+
+// finding is how a unit's day stands.
+type finding struct {
+	day day.Day
+	// looks are those of the tables that a load would take.
+	looks   []*look
+	verdict verdict
+	// trouble is why a source is unreadable.
+	trouble error
+}
+
+// survey looks at days of a unit's tables.
+func (s *Scheduler) survey(ctx context.Context, tables []*owed, days []day.Day, now time.Time, thorough bool) ([]finding, error) {
+	findings := make([]finding, len(days))
+	for _, t := range tables {
+		records, err := readRecords(ctx, s.Pool, t.Label, days...)
+		if err != nil {
+			return nil, err
+		}
+		for i, r := range records {
+			if findings[i].day = r.Day; r.Day >= t.reach && r.Settled != "dropped" {
+				findings[i].looks = append(findings[i].looks, &look{owed: t, record: r, now: now})
+			}
+		}
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(lookers)
+	for i := range findings {
+		group.Go(func() error {
+			for _, l := range findings[i].looks {
+				if err := l.judge(ctx, s.Pool, thorough); err != nil {
+					return err
+				}
+			}
+			findings[i].conclude()
+			return ctx.Err()
+		})
+	}
+	return findings, group.Wait()
+}
+
+// conclude gives the verdict on the day.
+func (f *finding) conclude() {
+	// What a person has made of one table of a group is not undone for the sake of the
+	// others' files. But tables that were rolled back together come back together.
+	redone := slices.ContainsFunc(f.looks, func(l *look) bool { return l.RolledBack && l.verdict == due })
+	if len(f.looks) > 1 && slices.ContainsFunc(f.looks, func(l *look) bool { return l.verdict == due }) {
+		f.looks = slices.DeleteFunc(f.looks, func(l *look) bool { return l.verdict != due && l.overruled() && !(redone && l.RolledBack) })
+	}
+	for _, l := range f.looks {
+		if f.verdict = max(f.verdict, l.verdict); l.trouble != nil {
+			f.trouble = l.trouble
+		}
+	}
+	if f.verdict != unreadable || slices.ContainsFunc(f.looks, func(l *look) bool { return !l.untouched() || l.verdict == absent || l.verdict == arriving }) {
+		return
+	}
+	// A day that is owed and cannot be listed is a failed run, so that someone is told.
+	f.verdict = due
+	for _, l := range f.looks {
+		if l.trouble != nil && l.now.Before(l.RetryAt) {
+			f.verdict, l.until = backingOff, l.RetryAt
+		}
+	}
+}
+
+// overruled reports whether the day is as a person, and not the source, has it.
+func (l *look) overruled() bool { return l.record.Basis != "" && !l.followsSource() }
+
+// untouched reports whether the day is owed, and nothing but failures has come of it yet.
+func (l *look) untouched() bool {
+	return l.Day >= l.start && l.record.Basis == "" && (l.Outcome == "" || l.Outcome == failed)
+}
+
+// open reports whether the day is worth a look before the next tick.
+func (f *finding) open() bool {
+	return slices.ContainsFunc(f.looks, func(l *look) bool {
+		return l.Settled == "" && l.Day >= l.start || l.Outcome == refused || l.verdict != known && l.verdict != absent
+	})
+}
+
+// lacking returns the tables that make a day late once their deadline has passed, as loader.days has it.
+func (f *finding) lacking() []*look {
+	if f.verdict == due {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(f.looks), func(l *look) bool {
+		return l.Settled != "" || l.Day < l.start || l.Late || l.LastStatus == refused || l.LastStatus == failed
+	})
+}
+
+// next is the first moment after now at which the finding changes by the clock alone, or limit.
+func (f *finding) next(now, limit time.Time) time.Time {
+	var moments []time.Time
+	for _, l := range f.looks {
+		moments = append(moments, l.until)
+	}
+	for _, l := range f.lacking() {
+		moments = append(moments, l.deadline(f.day))
+	}
+	for _, moment := range moments {
+		if moment.After(now) && moment.Before(limit) {
+			limit = moment
+		}
+	}
+	return limit
+}
+
+// announceLate announces a day that has passed its deadline, unless that has been done.
+func (s *Scheduler) announceLate(ctx context.Context, f finding, now time.Time) error {
+	lacking := f.lacking()
+	if !slices.ContainsFunc(lacking, func(l *look) bool { return !now.Before(l.deadline(f.day)) }) {
+		return nil
+	}
+	var labels, late []string
+	for _, l := range lacking {
+		labels = append(labels, l.Label)
+	}
+	err := pgx.BeginFunc(ctx, s.Pool, func(tx pgx.Tx) error {
+		rows, _ := tx.Query(ctx, `
+			insert into loader.sightings as s (table_name, day, late_at)
+			select label, $2, $3 from unnest($1::text[]) label
+			where not exists (select from loader.day_states where table_name = label and day = $2 and settled is not null) order by label
+			on conflict (table_name, day) do update set late_at = $3 where s.late_at is null
+			returning table_name`, labels, f.day, now)
+		var err error
+		if late, err = pgx.CollectRows(rows, pgx.RowTo[string]); err != nil || len(late) == 0 {
+			return err
+		}
+		return s.Outbox.AnnounceLate(ctx, tx, late, f.day, now)
+	})
+	for i := 0; err == nil && i < len(late); i++ {
+		s.Log.Warn().Str("table", late[i]).Stringer("day", f.day).Msg("the day is late")
+	}
+	return err
+}
+
+// reason says why a day is not being loaded, if that is worth saying.
+func (f *finding) reason() string {
+	for _, l := range f.looks {
+		switch {
+		case f.verdict == due:
+		case l.verdict == absent && l.Settled == "" && l.Day >= l.start:
+			return "no files yet at " + l.location
+		case l.verdict == arriving && l.until.IsZero() && l.Ready != "":
+			return "waiting for " + l.Ready + " at " + l.location
+		case l.verdict == arriving:
+			return "waiting until the files at " + l.location + " have rested for " + l.Settle.String()
+		case f.verdict == known && l.Outcome == refused:
+			return "the files were refused, and wait for a change to them or to the config, or for loader reload"
+		case f.verdict == known && l.Outcome == rolledBack && l.Settled == "":
+			return "the files were rolled back, and wait for a change to them or to the config, or for loader reload"
+		}
+	}
+	return ""
+}
