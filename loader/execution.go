@@ -124,6 +124,8 @@ func (x *execution) open(ctx context.Context) (done bool, err error) {
 	}
 	if !x.DryRun {
 		err = x.start(ctx)
+	} else if x.Trigger == Rollback && len(x.members) > 1 {
+		err = x.chooseLastChanged(ctx)
 	}
 	x.opened = err == nil
 	return false, err

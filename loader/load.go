@@ -158,7 +158,8 @@ func (l *load) prepare(ctx context.Context) (needed bool, err error) {
 // previewed reports whether the rows that the load would leave are looked at before any is written.
 func (l *load) previewed() bool {
 	if l.DryRun {
-		return len(l.checks()) > 0 || l.layout.Defaults != nil || l.restored != nil || l.preview().Constrained(l.shape, l.byKeyAlone())
+		pointedAt := slices.ContainsFunc(l.referrers(), func(key table.Referrer) bool { return !l.fromOutside(key) })
+		return pointedAt || len(l.checks()) > 0 || l.layout.Defaults != nil || l.restored != nil || l.preview().Constrained(l.shape, l.byKeyAlone())
 	}
 	return l.trace || l.mode != config.Swap && len(l.checks()) > 0
 }

@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,13 +21,21 @@ func (x *execution) write(ctx context.Context, tx pgx.Tx, loads []*load) error {
 	if err := each(ctx, tx, changed, (*load).keepRows); err != nil {
 		return err
 	}
-	// Deletes come first, to free unique values, except where another row of the job may still point at them.
+	// Deletes come first, to free unique values, except where another row of the job still points at them.
 	var deleteLast []*load
-	for _, l := range changed {
-		steps := []func(*load, context.Context, pgx.Tx) error{(*load).delete, (*load).update, (*load).insert}
-		if slices.ContainsFunc(changed, func(other *load) bool { return other.refersTo(l.at()) }) {
-			steps, deleteLast = steps[1:], slices.Insert(deleteLast, 0, l)
+	for _, l := range slices.Backward(changed) {
+		pointing, err := l.changes.Pointing(ctx, tx, slices.DeleteFunc(l.referrers(), l.fromOutside))
+		if pointing != "" {
+			deleteLast = append(deleteLast, l)
+		} else if err == nil {
+			err = l.delete(ctx, tx)
 		}
+		if err != nil {
+			return l.blame(err)
+		}
+	}
+	for _, l := range changed {
+		steps := []func(*load, context.Context, pgx.Tx) error{(*load).update, (*load).insert}
 		if l.refersTo(l.at()) {
 			slices.Reverse(steps)
 		}
@@ -77,19 +86,30 @@ func (l *load) keepRows(ctx context.Context, tx pgx.Tx) (err error) {
 	return err
 }
 
+// fromOutside reports whether a foreign key is that of a table which is not in the job.
+func (x *execution) fromOutside(key table.Referrer) bool {
+	return !slices.ContainsFunc(x.loads, func(l *load) bool { return l.OID == key.OID })
+}
+
 // guardCascade refuses deletes that would reach into another table.
 func (l *load) guardCascade(ctx context.Context, tx pgx.Tx) error {
-	if l.Force {
-		return nil
+	var ours, others []table.Referrer
+	for _, key := range l.referrers() {
+		switch {
+		case !key.Cascades:
+		case !l.fromOutside(key) && key.OID != l.OID:
+			ours = append(ours, key)
+		case !l.Force:
+			others = append(others, key)
+		}
 	}
-	referrers := l.referrers()
-	if l.DryRun {
-		// The group's own deletes, which would come first, have not been made.
-		referrers = slices.DeleteFunc(referrers, func(r table.Referrer) bool {
-			return slices.ContainsFunc(l.loads, func(other *load) bool { return other != l && other.OID == r.OID })
-		})
+	// A dry run has not made the group's own deletes, and finds such rows in its previews.
+	if !l.DryRun {
+		if reached, err := l.changes.Pointing(ctx, tx, ours); err != nil || reached != "" {
+			return cmp.Or(err, fault.Refusef("rows of %s, of the same group, still point at rows that the load would delete: correct the input", reached))
+		}
 	}
-	reached, err := l.changes.Cascade(ctx, tx, referrers)
+	reached, err := l.changes.Pointing(ctx, tx, others)
 	if err != nil || reached == "" {
 		return err
 	}

@@ -315,19 +315,19 @@ func (p *Patch) insertAsText(ctx context.Context, tx pgx.Tx, target string, colu
 	return tag.RowsAffected(), err
 }
 
-// Cascade returns a table whose rows the deletes would delete or change through one of these foreign keys.
-func (p *Patch) Cascade(ctx context.Context, tx pgx.Tx, referrers []table.Referrer) (string, error) {
+// Pointing returns a table with a row that points, through one of these foreign keys, at a row to be deleted.
+func (p *Patch) Pointing(ctx context.Context, tx pgx.Tx, referrers []table.Referrer) (string, error) {
 	for _, key := range referrers {
-		if !key.Cascades || p.deletes.rows == 0 {
+		if p.deletes.rows == 0 {
 			continue
 		}
 		refers := fmt.Sprintf("(%s) = (%s)", db.Idents("r.", key.Columns), db.Idents("t.", key.TargetColumns))
 		if key.OID == p.Table.OID {
 			refers += " and not exists (select from " + p.temp("deletes") + " c where " + p.found("r") + ")"
 		}
-		var cascades bool
+		var points bool
 		query := "select exists (select from " + key.Table + " r, " + p.joined("deletes") + " and " + refers + ")"
-		if err := tx.QueryRow(ctx, query, pgx.QueryExecModeExec).Scan(&cascades); err != nil || cascades {
+		if err := tx.QueryRow(ctx, query, pgx.QueryExecModeExec).Scan(&points); err != nil || points {
 			return key.Table, err
 		}
 	}

@@ -31,12 +31,12 @@ func ReadVersion(ctx context.Context, q db.Querier, table string, d day.Day) (Ve
 }
 
 // LastChanged returns those of the tables that the day's latest change wrote to.
-// The runs of one group begin at the same instant.
+// The runs of one group begin at the same instant, and take their ids once they have the day's lock.
 func LastChanged(ctx context.Context, q db.Querier, tables []string, d day.Day) ([]string, error) {
 	rows, _ := q.Query(ctx, `
 		select r.table_name from loader.runs r
 		where r.table_name = any ($1) and r.day = $2 and r.status in ('loaded', 'rolled_back')
-		order by r.started_at desc fetch first 1 row with ties`, tables, d)
+		order by max(r.run_id) over (partition by r.started_at) desc fetch first 1 row with ties`, tables, d)
 	return pgx.CollectRows(rows, pgx.RowTo[string])
 }
 
