@@ -91,6 +91,21 @@ func TestParquetAsSparkAndOlderWritersStoreIt(t *testing.T) {
 		[]parquet.Int96{int96(5_373_484, 86_399_999_999_999), int96(1_721_426, 0)}, nil, nil)
 	b.load(t, b.spec(t, "v timestamp"), filesOf(times)).expect(t, `("9999-12-31 23:59:59.999999") ("0001-01-01 00:00:00")`)
 
+	// Julian day 1,721,424 is 0001-01-01 in the Julian calendar, and 2,299,160 the last before the reform.
+	early := rawParquet[*file.Int96ColumnChunkWriter](t, schema.NewInt96Node("v", required, -1),
+		[]parquet.Int96{int96(1_721_424, 0), int96(2_299_160, 1e9), int96(2_299_161, 0)}, nil, nil)
+	for version, stored := range map[string]string{
+		"2.4.8": `("0001-01-01 00:00:00") ("1582-10-04 00:00:01") ("1582-10-15 00:00:00")`,
+		"3.5.1": `("0001-12-30 00:00:00 BC") ("1582-10-14 00:00:01") ("1582-10-15 00:00:00")`,
+	} {
+		noted := editFooter(t, early, func(f *footer) {
+			notes := metadata.NewKeyValueMetadata()
+			_ = notes.Append("org.apache.spark.version", version)
+			f.FileMetaData.KeyValueMetadata = notes
+		})
+		b.load(t, b.spec(t, "v timestamp"), filesOf(noted)).expect(t, stored)
+	}
+
 	half := schema.MustPrimitive(schema.NewPrimitiveNodeLogical("v", required, schema.Float16LogicalType{}, parquet.Types.FixedLenByteArray, 2, -1))
 	tiny := rawParquet[*file.FixedLenByteArrayColumnChunkWriter](t, half, []parquet.FixedLenByteArray{{1, 0}, {0, 0xfc}}, nil, nil)
 	b.load(t, b.spec(t, "v real"), filesOf(tiny)).expect(t, "(5.9604645e-08) (-Infinity)")

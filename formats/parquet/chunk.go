@@ -151,6 +151,9 @@ func (c *chunk) decode(v *vector, count int, s *scratch) error {
 	if !c.reader.HasNext() {
 		return cmp.Or[error](c.reader.Err(), errRowCount)
 	}
+	if before := len(v.ints); c.leaf.julianDay != 0 {
+		defer func() { toGregorian(v.ints[before:], c.leaf.julianDay) }()
+	}
 	switch r := c.reader.(type) {
 	case *file.Int64ColumnChunkReader:
 		return appendValues(r, v, &v.ints, count)

@@ -67,6 +67,8 @@ type leaf struct {
 	// instant says that a timestamp is in UTC, and not on some wall clock.
 	instant  bool
 	unsigned bool
+	// julianDay, if not 0, is the units in a day of a column whose days before 1582 are Julian.
+	julianDay int64
 }
 
 func (f *File) readSchema() {
@@ -75,6 +77,7 @@ func (f *File) readSchema() {
 		f.columns = append(f.columns, f.fieldNode(root.Field(i), 0, 0))
 	}
 	f.findDurations()
+	f.findJulian()
 }
 
 // fieldNode describes a field whose parent is at the given levels.
