@@ -54,6 +54,12 @@ func (a *app) openWith(ctx context.Context, settings *config.Config) (*loader.Lo
 	// The program's own code and the runtime's bookkeeping count too.
 	const heapShare = 0.8
 	debug.SetMemoryLimit(int64(float64(settings.Memory) * heapShare))
+	if settings.SpillDir != "" {
+		// Standard input and wide Parquet files spill too.
+		if err := os.Setenv("TMPDIR", settings.SpillDir); err != nil {
+			return nil, err
+		}
+	}
 	pool, err := db.Open(ctx, cmp.Or(a.database, settings.Database))
 	if err != nil {
 		return nil, err
