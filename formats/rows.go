@@ -37,13 +37,12 @@ const (
 )
 
 func styleOf(t table.Type) style {
-	const moneyOID = 790
 	switch kind := pgcopy.KindOf(t); {
 	case kind == pgcopy.Integer:
 		return integerStyle
 	case kind == pgcopy.Numeric, kind == pgcopy.Float4, kind == pgcopy.Float8:
 		return numberStyle
-	case t.OID == moneyOID:
+	case t.OID == pgcopy.MoneyOID:
 		return moneyStyle
 	case kind == pgcopy.Date, kind == pgcopy.Timestamp, kind == pgcopy.Timestamptz:
 		return dateStyle

@@ -124,11 +124,17 @@ func (c *conversion) run(ctx context.Context) error {
 	return err
 }
 
+// MoneyOID is that of the type money, for which pgtype has no name.
+const MoneyOID = 790
+
 // reading returns the SQL that reads the text expression as the type.
 func (c *conversion) reading(text string) string {
 	switch c.typ.OID {
 	case pgtype.JSONOID, pgtype.JSONBOID:
 		return text + "::" + c.typ.BaseSQL
+	case MoneyOID:
+		// The readers give a decimal point, which the server's locale may take for a thousands mark.
+		return fmt.Sprintf("case when %[1]s ~ '^[-+]?[0-9]*[.]?[0-9]+$' then %[1]s::numeric::money else %[1]s::money end", text)
 	case pgtype.TimestampOID:
 		// The two readings differ if the text has a zone of its own.
 		return fmt.Sprintf("(case when %[1]s::timestamp::timestamptz = %[1]s::timestamptz then %[1]s::timestamp"+
