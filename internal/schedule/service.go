@@ -86,7 +86,9 @@ func (s *Scheduler) newService(units []unit, stopping <-chan struct{}) (replica 
 	}
 	replica.client, err = river.NewClient(riverpgxv5.New(s.Pool), &river.Config{
 		ID: fmt.Sprint("loader-", replica.number), Schema: queueSchema, Logger: s.queueLogger(),
-		Workers: workers, FetchOnlyKnownKinds: true, FetchCooldown: 10 * time.Millisecond,
+		Workers: workers, FetchOnlyKnownKinds: true,
+		// River's listener is steered by cancelled contexts, each of which takes this pool's connections two seconds.
+		PollOnly: true, FetchPollInterval: 500 * time.Millisecond, FetchCooldown: 10 * time.Millisecond,
 		Queues: map[string]river.QueueConfig{dueQueue: {MaxWorkers: slots}, backfillQueue: {MaxWorkers: max(1, slots-1)}},
 		// A load takes as long as it takes. River would judge it by its age; standBy goes by its replica's lock.
 		JobTimeout: -1, RescueStuckJobsAfter: 100 * 365 * 24 * time.Hour,
