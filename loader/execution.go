@@ -5,13 +5,16 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"warehouse-loader/internal/config"
+	"warehouse-loader/internal/db"
 	"warehouse-loader/internal/fault"
 	"warehouse-loader/internal/runlog"
 	"warehouse-loader/internal/table"
@@ -26,6 +29,8 @@ type execution struct {
 	locker partition.Locker
 	// session holds the locks on the days and on the runs, and commits.
 	session *pgxpool.Conn
+	// pid is the session's server process.
+	pid     atomic.Uint32
 	members []*member
 	// loads are the members' state in the latest attempt.
 	loads []*load
@@ -44,12 +49,9 @@ type member struct {
 
 func newExecution(l *Loader, job Job) *execution {
 	x := &execution{Loader: l, Job: job}
-	var told time.Time
+	told := &rate.Sometimes{Interval: 30 * time.Second}
 	x.locker = partition.Locker{Patience: l.Config.LockPatience, Waiting: func(blockers string) {
-		if time.Since(told) > 30*time.Second {
-			told = time.Now()
-			l.Log.Warn().Stringer("day", job.Day).Msg("waiting for a lock; in the way: " + blockers)
-		}
+		told.Do(func() { l.Log.Warn().Stringer("day", job.Day).Msg("waiting for a lock; in the way: " + blockers) })
 	}}
 	began := time.Now().UTC().Truncate(time.Microsecond)
 	for _, target := range job.Targets {
@@ -143,6 +145,12 @@ func (x *execution) connect(ctx context.Context) (done bool, err error) {
 		return false, fmt.Errorf("connect to the database: %w", err)
 	}
 	x.reached = true
+	x.pid.Store(db.BackendPID(x.session.Conn()))
+	return x.reclaim(ctx)
+}
+
+// reclaim reports whether the runs have committed, whatever this process has heard of it.
+func (x *execution) reclaim(ctx context.Context) (done bool, err error) {
 	for _, m := range x.members {
 		if m.run.ID == 0 {
 			continue
@@ -197,6 +205,9 @@ func (x *execution) start(ctx context.Context) error {
 			return err
 		}
 	}
+	// An interrupt must not leave a run logged whose id this process never heard.
+	ctx, cancel := lastWords(ctx)
+	defer cancel()
 	for _, m := range x.members {
 		if err := runlog.Start(ctx, x.session, &m.run); err != nil {
 			return err

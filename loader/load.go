@@ -88,16 +88,17 @@ func (b blamedError) Unwrap() error { return b.error }
 func (l *load) survey(ctx context.Context) (err error) {
 	l.clock.enter("prepare", 0)
 	l.run.Counts, l.run.Bytes = runlog.Counts{}, 0
-	if err := l.locker.AwaitReadable(ctx, l.session.Conn(), l.Label, l.OID); err != nil {
-		return err
-	}
 	settings := l.Table
 	if l.Trigger == Rollback {
 		if settings.Mode, err = l.findVersion(ctx); err != nil {
 			return err
 		}
 	}
-	if l.site, err = surveySite(ctx, l.session, l.Label, settings, l.Day); err != nil {
+	err = l.locker.Steady(ctx, l.session.Conn(), l.Label, l.OID, func() (err error) {
+		l.site, err = surveySite(ctx, l.session, l.Label, settings, l.Day)
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	if OutOfReach(l.Table, l.Day, time.Now()) {

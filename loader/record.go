@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -110,6 +111,7 @@ func lastWords(ctx context.Context) (context.Context, context.CancelFunc) {
 
 // fail logs the runs as refused or failed, and returns the job's error: none, if it turns out to have committed.
 func (x *execution) fail(ctx context.Context, cause error) error {
+	cause = x.completeDDL(ctx, cause)
 	ctx, cancel := lastWords(ctx)
 	defer cancel()
 	status, started := runlog.Failed, x.members[0].run.ID != 0
@@ -118,8 +120,13 @@ func (x *execution) fail(ctx context.Context, cause error) error {
 	}
 	var err error
 	if started {
+		// An interrupt can hide a commit without costing the session.
+		find := x.connect
+		if x.connected() {
+			find = x.reclaim
+		}
 		var done bool
-		if done, err = x.connect(ctx); done {
+		if done, err = find(ctx); done {
 			return nil
 		}
 	}
@@ -142,9 +149,29 @@ func (x *execution) fail(ctx context.Context, cause error) error {
 	return cause
 }
 
+// completeDDL adds to a refusal for the subscribers' sake the partitions that the job did not get
+// as far as. The option that lets it go on covers them all, so one list must name them all.
+func (x *execution) completeDDL(ctx context.Context, cause error) error {
+	first, ok := errors.AsType[*fault.SubscribersLack](cause)
+	if !ok || x.DryRun || len(x.members) == 1 && len(x.loads) == 1 {
+		return cause
+	}
+	all := *first
+	for _, m := range x.members {
+		_, err := x.Run(ctx, Job{Day: x.Day, Targets: []Target{m.Target}, Trigger: x.Trigger, Force: x.Force, DryRun: true})
+		if more, ok := errors.AsType[*fault.SubscribersLack](err); ok && !strings.Contains(all.DDL, more.DDL) {
+			all.DDL += more.DDL
+		}
+	}
+	return &all
+}
+
 func (x *execution) recordFailure(ctx context.Context, tx pgx.Tx, cause error) error {
 	batch := &pgx.Batch{}
 	for i, m := range x.members {
+		if m.run.ID == 0 {
+			continue
+		}
 		var l *load
 		if i < len(x.loads) {
 			l = x.loads[i]

@@ -127,7 +127,7 @@ func (r *retention) survey(ctx context.Context) (map[day.Day][]*expiry, error) {
 }
 
 func (r *retention) expiries(ctx context.Context, t *retained, limit day.Day) ([]*expiry, error) {
-	if err := r.locker.AwaitReadable(ctx, r.session.Conn(), t.Label, t.OID); err != nil {
+	if err := r.locker.Steady(ctx, r.session.Conn(), t.Label, t.OID, func() error { return nil }); err != nil {
 		return nil, err
 	}
 	// An upsert's survey asks for no one day.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -37,11 +38,20 @@ const uniqueViolation = "23505"
 // maxSetbacks gives a server about half a minute to come back.
 const maxSetbacks = 9
 
+// persist makes attempts, and sees to it that none waits for a lock beyond the patience.
 func (x *execution) persist(ctx context.Context) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	var watch sync.WaitGroup
+	watch.Go(func() { stop(x.locker.Watch(ctx, x.Pool, x.pid.Load)) })
+	defer watch.Wait()
+	defer stop(nil)
 	for {
 		err := x.attempt(ctx)
 		if err == nil {
 			return nil
+		}
+		if errors.Is(context.Cause(ctx), partition.ErrBlocked) {
+			return context.Cause(ctx)
 		}
 		if ctx.Err() != nil {
 			return fmt.Errorf("interrupted: %w", context.Cause(ctx))
@@ -55,7 +65,7 @@ func (x *execution) persist(ctx context.Context) error {
 			continue
 		}
 		if x.setbacks++; !x.passing(err) || x.setbacks > maxSetbacks {
-			return withoutValues(err)
+			return explain(withoutValues(err))
 		}
 		pause := min(50*time.Millisecond<<x.setbacks, 8*time.Second)
 		x.Log.Warn().Err(withoutValues(err)).Stringer("day", x.Day).Msgf("trying again in %s", pause)
@@ -73,6 +83,10 @@ func (x *execution) learn(err error) bool {
 	case errors.Is(err, errAgain):
 	case errors.Is(err, partition.ErrWritten) && swapping:
 		x.patchBecause = "another session wrote to the day during the load"
+	case errors.Is(err, partition.ErrCrowded) && swapping:
+		x.patchBecause = err.Error()
+	case db.Is(err, db.NoPrivilege) && swapping && x.patchBecause == "":
+		x.patchBecause = "the role lacks a privilege that a swap needs: " + err.Error()
 	case rowsRefused(err) && !x.trace:
 		x.trace = true
 	case (errors.Is(err, partition.ErrWritten) || db.Is(err, uniqueViolation)) && !swapping && !x.holdWriters:
@@ -95,7 +109,7 @@ func (x *execution) passing(err error) bool {
 		return false
 	}
 	return x.reached && db.Transient(err) || source.Transient(err) ||
-		errors.Is(err, source.ErrChanged) || errors.Is(err, partition.ErrRedefined)
+		errors.Is(err, source.ErrChanged) || errors.Is(err, partition.ErrRedefined) || errors.Is(err, partition.ErrWritten)
 }
 
 // redefined reports whether a server's error may be due to DDL during the attempt.
@@ -106,10 +120,20 @@ func (x *execution) redefined(ctx context.Context, err error) bool {
 	return slices.ContainsFunc(x.loads, func(l *load) bool { return l.table != nil && l.stale(ctx) })
 }
 
+// explain adds the way out to the server's error, where that gives none.
+func explain(err error) error {
+	if server, ok := errors.AsType[*pgconn.PgError](err); ok && server.Routine == "check_enable_rls" {
+		return fmt.Errorf("%w: a load must see every row, so its role needs BYPASSRLS, or to own a table that does not force row security", err)
+	}
+	return err
+}
+
 // rowsRefused reports whether the server has turned down the data: by a type, a constraint or a trigger.
 func rowsRefused(err error) bool {
 	const data, constraint, raised, tooLarge = "22", "23", "P0", "54000"
-	return db.Is(err, data, constraint, raised, tooLarge)
+	// A trigger can raise any SQLSTATE it likes.
+	server, ok := errors.AsType[*pgconn.PgError](err)
+	return db.Is(err, data, constraint, raised, tooLarge) || ok && server.Routine == "exec_stmt_raise" && !db.Transient(err)
 }
 
 // withoutValues turns the server's word on the data, which can quote it, into a refusal that keeps it apart.

@@ -2,6 +2,7 @@ package loader
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -52,7 +53,11 @@ func (x *execution) sweep(ctx context.Context) error {
 	if err != nil || !found {
 		return err
 	}
-	return dropLeftovers(ctx, x.session)
+	if err := dropLeftovers(ctx, x.session); !db.Is(err, "") || db.Transient(err) {
+		return err
+	}
+	// What the server will not drop is no reason not to load; tidy reports it.
+	return nil
 }
 
 // discard drops what a failed attempt has staged. What it cannot, a later sweep will.
@@ -73,7 +78,9 @@ func (x *execution) tidy(ctx context.Context) {
 	}
 	ctx, cancel := lastWords(ctx)
 	defer cancel()
-	if err := dropLeftovers(ctx, x.session); err != nil {
+	// The server may only now have noticed that an earlier run's process is gone.
+	_, err := x.failDead(ctx, x.session)
+	if err = errors.Join(err, dropLeftovers(ctx, x.session)); err != nil {
 		x.Log.Warn().Err(err).Msg("old stages and versions are left for the next run to drop")
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -43,40 +42,24 @@ type Locker struct {
 // from a pg_dump that is not among the settled: between its snapshot and its locks, a
 // dump would fail on a table that is renamed or dropped, or pair old DDL with new.
 func block(settled []int32, statements ...string) string {
-	pids := []string{"0"}
-	for _, pid := range settled {
-		pids = append(pids, strconv.Itoa(int(pid)))
-	}
 	return "do " + db.Literal(`begin
 		`+strings.Join(statements, ";\n")+`;
 		if exists (select from pg_stat_activity where application_name = 'pg_dump'
-			and datname = current_database() and pid not in (`+strings.Join(pids, ", ")+`)) then
+			and datname = current_database() and pid <> all (`+array(settled)+`)) then
 			raise lock_not_available;
 		end if;
 		end`) + ";"
 }
 
+func array[T int32 | uint32](numbers []T) string {
+	return "'{" + strings.ReplaceAll(strings.Trim(fmt.Sprint(numbers), "[]"), " ", ",") + "}'"
+}
+
+const deadlock = "40P01"
+
 func steppedBack(ctx context.Context, err error) bool {
-	const notAvailable, timeout, deadlock = "55P03", "57014", "40P01"
+	const notAvailable, timeout = "55P03", "57014"
 	return ctx.Err() == nil && db.Is(err, notAvailable, timeout, deadlock)
-}
-
-// holder is a transaction with a lock on one of the relations, or a dump.
-type holder struct {
-	Transaction       string
-	PID               int32
-	User, Application string
-}
-
-func holders(ctx context.Context, q db.Querier, relations []uint32) ([]holder, error) {
-	rows, _ := q.Query(ctx, `
-		select l.virtualtransaction, coalesce(l.pid, 0), coalesce(a.usename, ''), coalesce(a.application_name, '')
-		from pg_locks l left join pg_stat_activity a using (pid)
-		where l.granted and l.pid is distinct from pg_backend_pid() and (
-			l.relation = any ($1) and l.database = (select oid from pg_database where datname = current_database())
-			or l.locktype = 'virtualxid' and a.application_name = 'pg_dump' and a.datname = current_database())
-		group by 1, 2, 3, 4, a.xact_start order by a.xact_start, 2`, relations)
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[holder])
 }
 
 // retry runs attempt, which must leave no transaction open when it fails, until it gets its locks.
@@ -108,7 +91,7 @@ func (l Locker) retry(ctx context.Context, conn *pgx.Conn, relations []uint32, a
 			}
 			slices.SortStableFunc(present, func(a, b holder) int { return firstSeen[a.Transaction].Compare(firstSeen[b.Transaction]) })
 			if time.Since(began) > l.Patience {
-				return fmt.Errorf("%w after %s (lock_patience); in the way: %s", ErrBlocked, l.Patience, describe(present))
+				return l.giveUp(present)
 			}
 			if l.Waiting != nil && len(present) > 0 && time.Since(began) > time.Second {
 				l.Waiting(describe(present))
@@ -120,17 +103,6 @@ func (l Locker) retry(ctx context.Context, conn *pgx.Conn, relations []uint32, a
 	}
 }
 
-func describe(holders []holder) string {
-	if len(holders) == 0 {
-		return "sessions that have since ended"
-	}
-	var names []string
-	for _, h := range holders[:min(len(holders), 3)] {
-		names = append(names, fmt.Sprintf("pid %d (user %q, application %q)", h.PID, h.User, h.Application))
-	}
-	return strings.Join(names, ", ")
-}
-
 // exec runs statements in a transaction of their own, under the brief timeout.
 func (l Locker) exec(ctx context.Context, conn *pgx.Conn, relations []uint32, statements string) error {
 	return l.retry(ctx, conn, relations, func([]int32) error {
@@ -139,17 +111,41 @@ func (l Locker) exec(ctx context.Context, conn *pgx.Conn, relations []uint32, st
 	})
 }
 
-// AwaitReadable waits until nobody holds the table exclusively, which would stall even reading its definition.
-func (l Locker) AwaitReadable(ctx context.Context, conn *pgx.Conn, name string, oid uint32) error {
-	return l.exec(ctx, conn, []uint32{oid}, "lock table only "+name+" in access share mode")
+// Steady runs read on conn while no swap can replace a partition of the table, which would
+// give it half of each. It waits out the exclusive locks that stall even reading a definition.
+func (l Locker) Steady(ctx context.Context, conn *pgx.Conn, name string, oid uint32, read func() error) error {
+	return l.retry(ctx, conn, []uint32{oid}, func([]int32) error {
+		return inTransaction(ctx, conn, "set local lock_timeout = 350; lock table only "+name+" in access share mode", read)
+	})
 }
 
-// Drop runs the statements that drop leftovers. One whose locks are not free is left for next time.
-func Drop(ctx context.Context, q db.Querier, statements []string) error {
+// inTransaction keeps the connection, and so the session's locks, if opening fails; pgx's BeginQuery closes it.
+func inTransaction(ctx context.Context, conn *pgx.Conn, opening string, work func() error) error {
+	_, err := conn.Exec(ctx, "begin;"+opening)
+	if err == nil {
+		err = work()
+	}
+	if err == nil {
+		_, err = conn.Exec(ctx, "commit")
+	}
+	if err != nil {
+		_, _ = conn.Exec(context.WithoutCancel(ctx), "rollback")
+	}
+	return err
+}
+
+// Drop runs the statements that drop leftovers. One whose locks are not free
+// is left for next time, and one that fails does not keep the others from running.
+func Drop(ctx context.Context, q db.Querier, statements []string) (failures error) {
 	for _, statement := range statements {
-		if _, err := q.Exec(ctx, brief+block(nil, statement)); err != nil && !steppedBack(ctx, err) {
+		_, err := q.Exec(ctx, brief+block(nil, statement))
+		switch {
+		case err == nil || steppedBack(ctx, err):
+		case ctx.Err() != nil || db.Disconnected(err):
 			return err
+		default:
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", statement, err))
 		}
 	}
-	return nil
+	return failures
 }

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -21,6 +22,10 @@ type Place struct {
 	Model *table.Relation
 	// InDefault says that the default partition has rows which a new partition would take.
 	InDefault bool
+	// mayCreate says that the role and the partition's owner can have a new table in its schema.
+	mayCreate bool
+	// publications would send the day's partition, were it made now.
+	publications []table.Publication
 }
 
 // Survey returns the place of a day.
@@ -38,7 +43,20 @@ func (m *Map) Survey(ctx context.Context, q db.Querier, d day.Day) (*Place, erro
 		p.Model, err = table.ReadRelation(ctx, q, slot.Sibling.SQL())
 	}
 	if err == nil && slot.Missing() && slot.Default != nil {
-		err = q.QueryRow(ctx, "select exists (select from "+slot.Default.SQL()+" where "+slot.Check+")").Scan(&p.InDefault)
+		// Only the owner can count on reading a partition directly, and forced row security can bar it from the parent.
+		from := cmp.Or(when(m.table.Owned, slot.Default.SQL()), m.table.SQL())
+		err = q.QueryRow(ctx, "select exists (select from "+from+" where "+slot.Check+")").Scan(&p.InDefault)
+	}
+	if err == nil && slot.Schema != "" {
+		err = q.QueryRow(ctx, `
+			select has_schema_privilege(n.oid, 'create')
+					and (has_schema_privilege($2::name, n.oid, 'create') or current_setting('is_superuser')::bool),
+				(select json_agg(json_build_object('Name', pubname))
+				 from pg_publication_namespace join pg_publication b on b.oid = pnpubid where pnnspid = n.oid)
+			from pg_namespace n where nspname = $1`, slot.Schema, cmp.Or(p.Model, &m.table.Relation).Owner).Scan(&p.mayCreate, &p.publications)
+		p.publications = slices.Concat(m.table.Publications, slices.DeleteFunc(p.publications, func(own table.Publication) bool {
+			return slices.ContainsFunc(m.table.Publications, func(other table.Publication) bool { return other.Name == own.Name })
+		}))
 	}
 	return p, err
 }
@@ -82,12 +100,16 @@ func (p *Place) Obstacle() string {
 		return "the day is split into sub-partitions"
 	case !t.Owned || p.Old != nil && !p.Old.Owned:
 		return "a swap needs the table's owner, and the role is not a member of it"
+	case !p.mayCreate:
+		return "a swap needs the role and the partition's owner to have CREATE on schema " + p.Schema
+	case len(p.publications) > 0:
+		return unheard(p.publications[0])
 	}
 	for _, r := range []*table.Relation{&t.Relation, p.Old} {
 		switch {
 		case r == nil:
 		case len(r.Publications) > 0:
-			return fmt.Sprintf("publication %s would not tell subscribers of a swap", r.Publications[0].Name)
+			return unheard(r.Publications[0])
 		case len(r.Referrers) > 0:
 			return fmt.Sprintf("foreign key %s of %s points at the table", r.Referrers[0].Name, r.Referrers[0].Table)
 		}
@@ -95,8 +117,13 @@ func (p *Place) Obstacle() string {
 	if p.Old != nil && len(p.Old.Dependents) > 0 {
 		return p.Old.Dependents[0] + " is bound to the partition"
 	}
-	if at := slices.IndexFunc(t.Triggers, func(t table.Trigger) bool { return (t.Row || t.Transition) && t.Enabled != "D" }); at >= 0 {
-		return fmt.Sprintf("a swap would not fire trigger %s", t.Triggers[at].Name)
+	triggers := slices.Clone(t.Triggers)
+	if p.Old != nil {
+		// The parent's trigger can be enabled on one partition alone.
+		triggers = append(triggers, slices.DeleteFunc(slices.Clone(p.Old.Triggers), func(t table.Trigger) bool { return t.Own })...)
+	}
+	if at := slices.IndexFunc(triggers, func(t table.Trigger) bool { return (t.Row || t.Transition) && t.Enabled != "D" }); at >= 0 {
+		return fmt.Sprintf("a swap would not fire trigger %s", triggers[at].Name)
 	}
 	if at := slices.IndexFunc(t.Columns, func(c table.Column) bool { return !c.Type.Binary }); at >= 0 {
 		return fmt.Sprintf("the type of column %s has no binary form", t.Columns[at].Name)
@@ -104,17 +131,26 @@ func (p *Place) Obstacle() string {
 	return ""
 }
 
+func unheard(p table.Publication) string {
+	return fmt.Sprintf("publication %s would not tell subscribers of a swap", p.Name)
+}
+
+// ddl creates the missing partition.
+func (p *Place) ddl() string {
+	return fmt.Sprintf("CREATE TABLE %s PARTITION OF %s %s;\n", db.Ident(p.Schema, p.Name), p.Table.SQL(), p.Bound)
+}
+
 // RefuseIfPublished fails if making these places' partitions would stop a logical subscriber.
 func RefuseIfPublished(places []*Place) error {
 	var publication, ddl string
 	for _, p := range places {
-		if at := slices.IndexFunc(p.Table.Publications, func(p table.Publication) bool { return !p.ViaRoot }); at >= 0 {
-			publication = p.Table.Publications[at].Name
-			ddl += fmt.Sprintf("CREATE TABLE %s PARTITION OF %s %s;\n", db.Ident(p.Schema, p.Name), p.Table.SQL(), p.Bound)
+		if at := slices.IndexFunc(p.publications, func(p table.Publication) bool { return !p.ViaRoot }); at >= 0 {
+			publication = p.publications[at].Name
+			ddl += p.ddl()
 		}
 	}
 	if ddl == "" {
 		return nil
 	}
-	return fault.Subscribers(publication, ddl)
+	return &fault.SubscribersLack{Publication: publication, DDL: ddl}
 }

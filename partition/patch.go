@@ -125,7 +125,7 @@ func (p *Patch) Lookup(ctx context.Context, tx pgx.Tx, scope Scope, input *rowse
 	return scope.And(p.Shape.KeyIn(name)), err
 }
 
-// BeginPatch begins the transaction of some patches. With holdWriters, nobody else can write to the tables until it ends.
+// BeginPatch begins the transaction of some patches. With holdWriters, nobody else can write or lock their rows until it ends.
 func (l Locker) BeginPatch(ctx context.Context, conn *pgx.Conn, tables []*table.Table, holdWriters bool) (tx pgx.Tx, err error) {
 	var names []string
 	var oids []uint32
@@ -135,7 +135,7 @@ func (l Locker) BeginPatch(ctx context.Context, conn *pgx.Conn, tables []*table.
 	lock := brief + "lock table " + commas(names) + " in access share mode;"
 	if holdWriters {
 		lock = patient + "lock table " + commas(names) + " in share update exclusive mode;" +
-			brief + "lock table " + commas(names) + " in share row exclusive mode;"
+			brief + "lock table " + commas(names) + " in exclusive mode;"
 	}
 	err = l.retry(ctx, conn, oids, func([]int32) error {
 		if tx, err = conn.Begin(ctx); err != nil {

@@ -51,7 +51,7 @@ func (r Removal) Run(ctx context.Context, conn *pgx.Conn) (lockMS float64, err e
 		if err := r.Record(tx); err != nil {
 			return err
 		}
-		lockMS, err = commitLocked(ctx, conn, settledDumps, locks, statements, r.RecordLock)
+		lockMS, err = commitLocked(ctx, conn, settledDumps, relations, locks, statements, r.RecordLock)
 		return err
 	})
 	return lockMS, err

@@ -37,7 +37,7 @@ type stageIndex struct {
 
 const boundsCheck = "loader_bounds"
 
-// asynchronous spares a wait for the disk: the publishing commit flushes all that came before it.
+// asynchronous spares a wait for the disk: a later commit flushes all that came before it.
 const asynchronous = "set local synchronous_commit = off;"
 
 func (s *Stage) name() string { return fmt.Sprintf("stage_%d", s.RunID) }
@@ -60,10 +60,16 @@ func (s *Stage) Create(ctx context.Context, conn *pgx.Conn, shape Shape) error {
 			return err
 		}
 	}
+	// If the table is itself a partition, ATTACH needs proof of its bounds too.
+	var bounds string
+	err := conn.QueryRow(ctx, "select concat_ws(' and ', $1::text, pg_get_partition_constraintdef($2))", s.Check, s.Table.OID).Scan(&bounds)
+	if err != nil {
+		return err
+	}
 	statements := []string{
 		"drop table if exists " + s.SQL(),
 		fmt.Sprintf("create table %s (like %s including defaults including generated including constraints including storage including compression, constraint %s check (%s))%s",
-			s.SQL(), s.Table.SQL(), boundsCheck, s.Check, s.storageClauses()),
+			s.SQL(), s.Table.SQL(), boundsCheck, bounds, s.storageClauses()),
 		revokeDefaults(s.SQL()),
 		// A worker that took up the stage would hold up its index builds and the swap.
 		s.alter("set (autovacuum_enabled = false)"),
@@ -112,13 +118,11 @@ func (s *Stage) Copy(ctx context.Context, conn *pgx.Conn, rows Outcome) error {
 	var xid uint32
 	var copied int64
 	err := s.Locker.retry(ctx, conn, s.relations(), func([]int32) error {
-		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{
-			BeginQuery: "begin;" + asynchronous + s.shape.setZone() + patient + "truncate " + s.SQL() + ";" + unhurried,
-		}, func(tx pgx.Tx) (err error) {
+		return inTransaction(ctx, conn, asynchronous+s.shape.setZone()+patient+"truncate "+s.SQL()+";"+unhurried, func() (err error) {
 			if copied, err = rows.copyTo(ctx, conn, s.SQL(), ", freeze", false); err != nil {
 				return err
 			}
-			return tx.QueryRow(ctx, ownTransaction).Scan(&xid)
+			return conn.QueryRow(ctx, ownTransaction).Scan(&xid)
 		})
 	})
 	s.Stamp = Stamp{}
@@ -167,7 +171,8 @@ func (s *Stage) finish(ctx context.Context, conn *pgx.Conn, builds []string) err
 	if s.Stamp.Rows > 0 {
 		statements = append(statements, "analyze "+s.SQL())
 	}
-	if _, err := conn.Exec(ctx, asynchronous+script(statements)); err != nil {
+	// This commit waits for the disk and for standbys, so that the one under the lock has little to wait for.
+	if _, err := conn.Exec(ctx, script(statements)); err != nil {
 		return err
 	}
 	// Adding a foreign key locks its target against writes; validating it does not.

@@ -18,6 +18,8 @@ import (
 var (
 	// ErrWritten says that someone else wrote rows that the load had already compared.
 	ErrWritten = errors.New("another session wrote to the day during the load")
+	// ErrCrowded says that transactions which wait for the swap keep holding locks that it needs.
+	ErrCrowded = errors.New("other sessions' transactions kept crossing its locks")
 	// ErrRedefined says that the table's definition is no longer the one that the load read.
 	ErrRedefined = errors.New("the table's definition changed during the load")
 )
@@ -46,6 +48,8 @@ func (w Swap) Run(ctx context.Context, conn *pgx.Conn) (lockMS float64, err erro
 		}
 		relations = append(relations, s.relations()...)
 	}
+	const mostCrossings = 4
+	crossings := 0
 	err = w.Stages[0].Locker.retry(ctx, conn, relations, func(settledDumps []int32) error {
 		tx, err := conn.Begin(ctx)
 		if err != nil {
@@ -53,10 +57,15 @@ func (w Swap) Run(ctx context.Context, conn *pgx.Conn) (lockMS float64, err erro
 		}
 		// After the exchange has committed, this only tells pgx so.
 		defer func() { _ = tx.Rollback(context.WithoutCancel(ctx)) }()
-		if err := w.prepare(ctx, tx); err != nil {
+		if err := w.prepare(ctx, tx, crossings > 0); err != nil {
 			return err
 		}
-		lockMS, err = w.exchange(ctx, conn, settledDumps)
+		if lockMS, err = w.exchange(ctx, conn, settledDumps); db.Is(err, deadlock) {
+			// A patch cannot make the partition of a new day.
+			if crossings++; crossings >= mostCrossings && len(w.replaced()) > 0 {
+				return ErrCrowded
+			}
+		}
 		return err
 	})
 	if db.Is(err, checkViolation) {
@@ -67,8 +76,9 @@ func (w Swap) Run(ctx context.Context, conn *pgx.Conn) (lockMS float64, err erro
 }
 
 // prepare lines up behind autovacuum and other loads, which blocks nobody, then
-// holds off writers, not readers, and makes sure that what was compared still stands.
-func (w Swap) prepare(ctx context.Context, tx pgx.Tx) error {
+// holds off the day's writers, not readers, and makes sure that what was compared still stands.
+// With wholeTable, writers wait before they have any lock on the parent, and so cannot cross the swap.
+func (w Swap) prepare(ctx context.Context, tx pgx.Tx, wholeTable bool) error {
 	var queue, hold []string
 	for _, s := range w.Stages {
 		queue = append(queue, "only "+s.Table.SQL())
@@ -77,10 +87,14 @@ func (w Swap) prepare(ctx context.Context, tx pgx.Tx) error {
 		}
 		if s.Old != nil {
 			queue = append(queue, s.Old.SQL())
-			hold = append(hold, "only "+s.Table.SQL(), s.Old.SQL())
+			hold = present(append(hold, when(wholeTable, "only "+s.Table.SQL()), s.Old.SQL()))
 		}
 	}
-	_, err := tx.Exec(ctx, lineUp(queue, hold))
+	_, err := tx.Exec(ctx, lineUp(queue, hold)+"select set_config('loader.seen', "+w.unlockedTraits()+", true)")
+	const noTable = "42P01"
+	if db.Is(err, noTable) {
+		return ErrRedefined
+	}
 	if err != nil {
 		return err
 	}
@@ -106,6 +120,31 @@ func lineUp(queue, hold []string) string {
 		when(len(hold) > 0, brief+"lock table "+commas(hold)+" in share row exclusive mode;") + unhurried
 }
 
+func (w Swap) replaced() []uint32 {
+	var oids []uint32
+	for _, s := range w.Stages {
+		if s.Old != nil {
+			oids = append(oids, s.Old.OID)
+		}
+	}
+	return oids
+}
+
+// unlockedTraits is the SQL for what can change on the old partitions until they are locked exclusively: grants and views.
+func (w Swap) unlockedTraits() string {
+	return fmt.Sprintf(`concat(array(select relacl::text from pg_class where oid = any (%[1]s) order by oid),
+		array(select attacl::text from pg_attribute where attrelid = any (%[1]s) order by attrelid, attnum),
+		(select count(*) from pg_depend where refclassid = 'pg_class'::regclass and refobjid = any (%[1]s)))`, array(w.replaced()))
+}
+
+// yieldTo steps back if a session that waits for this one holds any of the relations.
+// Its deadlock_timeout is running already, so the server could choose it as the victim.
+func yieldTo(relations []uint32) string {
+	return `if exists (select from pg_locks where granted and relation = any (` + array(relations) + `) and pid in (
+		select pid from pg_locks where not granted and pg_backend_pid() = any (pg_blocking_pids(pid)))) then
+		raise deadlock_detected; end if`
+}
+
 // Unchanged fails with ErrRedefined unless the relations, of which any may be nil, are as they were read.
 func Unchanged(ctx context.Context, q db.Querier, relations ...*table.Relation) error {
 	for _, before := range relations {
@@ -126,15 +165,18 @@ func Unchanged(ctx context.Context, q db.Querier, relations ...*table.Relation) 
 // exchange goes from the lock to the commit in one message, so that the
 // distance to the server adds nothing to the time for which readers wait.
 func (w Swap) exchange(ctx context.Context, conn *pgx.Conn, settledDumps []int32) (float64, error) {
-	var locks, statements []string
-	exclusive := false
+	statements := []string{"if current_setting('loader.seen') <> " + w.unlockedTraits() + " then raise lock_not_available; end if"}
+	var locks []string
+	var wanted []uint32
 	for _, s := range w.Stages {
 		parent, final := s.Table.SQL(), db.Ident(s.Schema, s.Name)
 		// Attaching a new day blocks nobody, unless there is a default partition or a foreign key.
 		if w.Together || s.Old != nil || s.Default != nil {
 			locks = append(locks, "only "+parent)
 		}
-		exclusive = exclusive || len(locks) > 0 || len(s.foreignKeys()) > 0
+		if w.Together || s.Old != nil || s.Default != nil || len(s.foreignKeys()) > 0 {
+			wanted = append(wanted, s.relations()...)
+		}
 		if s.Default != nil {
 			locks = append(locks, s.Default.SQL())
 		}
@@ -149,15 +191,16 @@ func (w Swap) exchange(ctx context.Context, conn *pgx.Conn, settledDumps []int32
 			statements = append(statements, "alter table "+s.Default.SQL()+" drop constraint "+s.fence())
 		}
 	}
-	if !exclusive {
+	if len(wanted) == 0 {
 		w.RecordLock = nil
 	}
-	return commitLocked(ctx, conn, settledDumps, locks, statements, w.RecordLock)
+	return commitLocked(ctx, conn, settledDumps, wanted, locks, statements, w.RecordLock)
 }
 
-// commitLocked takes the exclusive locks, runs the statements and commits.
-func commitLocked(ctx context.Context, conn *pgx.Conn, settledDumps []int32, locks, statements []string, recordLock func(string) string) (float64, error) {
+// commitLocked takes the exclusive locks, runs the statements and commits. Wanted are all the relations that they lock exclusively.
+func commitLocked(ctx context.Context, conn *pgx.Conn, settledDumps []int32, wanted []uint32, locks, statements []string, recordLock func(string) string) (float64, error) {
 	statements = append([]string{
+		yieldTo(wanted),
 		"lock table " + commas(locks) + " in access exclusive mode",
 		"perform set_config('loader.locked_at', clock_timestamp()::text, true)",
 	}, statements...)
@@ -192,8 +235,10 @@ func (s *Stage) fenceDefault(ctx context.Context, conn *pgx.Conn) error {
 	}
 	alter := "alter table " + s.Default.SQL()
 	err = s.Locker.retry(ctx, conn, s.relations(), func([]int32) error {
-		_, err := conn.Exec(ctx, fmt.Sprintf("%s lock table %s in share update exclusive mode; %s %s drop constraint if exists %s, add constraint %[5]s check (not (%s)) not valid",
-			patient, s.Default.SQL(), brief, alter, s.fence(), s.Check))
+		// The fence turns away rows of the day, so it waits for the same locks as the swap that removes it.
+		lock := "lock table only " + s.Table.SQL() + ", " + s.Default.SQL()
+		_, err := conn.Exec(ctx, patient+lock+" in share update exclusive mode;"+brief+lock+" in access exclusive mode;"+
+			fmt.Sprintf("%s drop constraint if exists %s, add constraint %[2]s check (not (%s)) not valid", alter, s.fence(), s.Check))
 		return err
 	})
 	if s.fenced = err == nil; s.fenced {
@@ -216,12 +261,20 @@ func (s *Stage) Discard() []string {
 
 // CreateEmpty publishes the stage without rows, for a patch to fill.
 func (s *Stage) CreateEmpty(ctx context.Context, conn *pgx.Conn) error {
-	if err := s.Create(ctx, conn, Shape{}); err != nil {
-		return err
+	err := s.Create(ctx, conn, Shape{})
+	if err == nil {
+		err = s.finish(ctx, conn, s.indexBuilds())
 	}
-	if err := s.finish(ctx, conn, s.indexBuilds()); err != nil {
-		return err
+	if err == nil {
+		_, err = Swap{Stages: []*Stage{s}}.Run(ctx, conn)
 	}
-	_, err := Swap{Stages: []*Stage{s}}.Run(ctx, conn)
+	const overlaps, nameTaken = "42P17", "42P07"
+	switch {
+	case db.Is(err, overlaps, nameTaken):
+		// Someone else, such as the load of another day of the same month, was quicker.
+		return ErrRedefined
+	case db.Is(err, db.NoPrivilege):
+		return fmt.Errorf("the role cannot create the partition that the rows need: %w; have the table's owner run:\n\n%s", err, s.ddl())
+	}
 	return err
 }

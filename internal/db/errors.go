@@ -11,6 +11,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
+// NoPrivilege is the SQLSTATE of a denied permission, and of a query that row security would filter.
+const NoPrivilege = "42501"
+
 // Is reports whether err is the server's, with one of these SQLSTATEs or two-character classes.
 func Is(err error, states ...string) bool {
 	server, ok := errors.AsType[*pgconn.PgError](err)

@@ -3,6 +3,7 @@ package db
 import (
 	"context"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -15,13 +16,25 @@ import (
 var ErrSharedSession = fault.Usagef("the database is reached through a pooler in transaction or statement mode, such as PgBouncer, " +
 	"which cannot keep the session locks that a load needs: connect to PostgreSQL directly, or through a pool in session mode")
 
-// refuseSharedSession runs before anything is set, so that nothing leaks to a pooler's other clients.
-func refuseSharedSession(ctx context.Context, conn *pgx.Conn) error {
-	own, err := backend(ctx, conn.PgConn(), "")
-	// A pooler makes up the process id that it announces.
-	if err != nil || own == strconv.FormatUint(uint64(conn.PgConn().PID()), 10) {
-		return err
+// poolerCheck probes for one connection at a time, since a crowd can hide a pooler's
+// habits, and no more once it has passed, since each probe takes a second connection.
+type poolerCheck struct {
+	mutex  sync.Mutex
+	passed bool
+}
+
+func (p *poolerCheck) check(ctx context.Context, conn *pgx.Conn, pid uint32) (err error) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if !p.passed {
+		err = refuseSharedSession(ctx, conn, pid)
+		p.passed = err == nil
 	}
+	return err
+}
+
+// refuseSharedSession runs before anything is set, so that nothing leaks to a pooler's other clients.
+func refuseSharedSession(ctx context.Context, conn *pgx.Conn, own uint32) error {
 	rival, err := pgconn.ConnectConfig(ctx, &conn.Config().Config)
 	if err != nil {
 		return err
@@ -52,10 +65,11 @@ func refuseSharedSession(ctx context.Context, conn *pgx.Conn) error {
 	return nil
 }
 
-func backend(ctx context.Context, conn *pgconn.PgConn, before string) (string, error) {
-	results, err := conn.Exec(ctx, before+"select pg_backend_pid()").ReadAll()
+func backend(ctx context.Context, conn *pgconn.PgConn, before string) (uint32, error) {
+	results, err := conn.Exec(ctx, before+"set local statement_timeout = 0; select pg_backend_pid()").ReadAll()
 	if err != nil {
-		return "", err
+		return 0, err
 	}
-	return string(results[len(results)-1].Rows[0][0]), nil
+	pid, err := strconv.ParseUint(string(results[len(results)-1].Rows[0][0]), 10, 32)
+	return uint32(pid), err
 }

@@ -113,9 +113,13 @@ func IsUsage(err error) bool {
 	return ok
 }
 
-// Subscribers is the Usage of a load that would create tables which a publication's subscribers lack.
-func Subscribers(publication, ddl string) error {
+// SubscribersLack is the Usage of a load that would create tables which a publication's subscribers lack.
+type SubscribersLack struct{ Publication, DDL string }
+
+func (s *SubscribersLack) Error() string { return s.Unwrap().Error() }
+
+func (s *SubscribersLack) Unwrap() error {
 	return Usagef("publication %s would send new tables, and a subscriber that lacks them stops; nothing was created. "+
 		"Run this on each subscriber, go on with --subscribers-ready (subscribers_ready: true in the config), "+
-		"then run ALTER SUBSCRIPTION ... REFRESH PUBLICATION there:\n\n%s", publication, ddl)
+		"then run ALTER SUBSCRIPTION ... REFRESH PUBLICATION there:\n\n%s", s.Publication, s.DDL)
 }

@@ -115,5 +115,5 @@ func RefuseIfPublished(ctx context.Context, q db.Querier, schema, ddl string) er
 	if err != nil || len(publications) == 0 {
 		return err
 	}
-	return fault.Subscribers(publications[0], ddl)
+	return &fault.SubscribersLack{Publication: publications[0], DDL: ddl}
 }
