@@ -76,11 +76,19 @@ func (p planner) candidates() []table.Column {
 
 // fromDay returns the field that the day gives a column, or nil.
 func (p planner) fromDay(column table.Column) []byte {
+	if calendar := p.calendarOf(column); calendar != nil {
+		return calendar.Field(p.day)
+	}
+	return nil
+}
+
+// calendarOf returns the calendar of a column that the day can fill, or nil.
+func (p planner) calendarOf(column table.Column) *partition.Calendar {
 	switch {
 	case p.calendar != nil && p.calendar.Column.Name == column.Name:
-		return p.calendar.Field(p.day)
+		return p.calendar
 	case p.partitions != nil && p.partitions.Column.Name == column.Name && column.Default == "":
-		return p.partitions.Field(p.day)
+		return p.partitions.Calendar
 	}
 	return nil
 }

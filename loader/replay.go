@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"warehouse-loader/internal/day"
 	"warehouse-loader/internal/db"
 	"warehouse-loader/internal/fault"
 	"warehouse-loader/internal/runlog"
@@ -46,12 +47,26 @@ func (l *load) findLaterFiles(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		l.files.later = append(l.files.later, files...)
+		for _, file := range files {
+			file.Folders = append(l.dayFolders(input.Day), file.Folders...)
+			l.files.later = append(l.files.later, file)
+		}
 	}
 	if len(later) > 0 {
 		l.warn("replayed the later days, %s to %s, whose rows win over this day's", later[0].Day, later[len(later)-1].Day)
 	}
 	return nil
+}
+
+// dayFolders give a later day's rows that day, not this one, where their files and folders name none.
+func (l *load) dayFolders(d day.Day) []source.Folder {
+	var folders []source.Folder
+	for _, column := range l.table.Stored() {
+		if calendar := l.planner().calendarOf(column); calendar != nil {
+			folders = append(folders, source.Folder{Name: column.Name, Value: calendar.Text(calendar.Start(d))})
+		}
+	}
+	return folders
 }
 
 // filesOf returns a day's files: those that its source has now, or else exactly those that were loaded.
