@@ -23,10 +23,15 @@ type site struct {
 	mode  config.Mode
 	// obstacle is why a swap has become a patch.
 	obstacle string
+	// partitionReferrers are the foreign keys that point at single partitions.
+	partitionReferrers []table.Referrer
 }
 
 func surveySite(ctx context.Context, q db.Querier, name string, settings config.Table, d day.Day) (s site, err error) {
 	if s.table, err = table.Read(ctx, q, name); err != nil {
+		return s, err
+	}
+	if s.partitionReferrers, err = partition.PartitionReferrers(ctx, q, s.table); err != nil {
 		return s, err
 	}
 	if s.partitions = partition.NewMap(s.table, settings.Zone); s.partitions != nil {

@@ -104,7 +104,10 @@ func (l *load) guardCascade(ctx context.Context, tx pgx.Tx) error {
 		}
 	}
 	// A dry run has not made the group's own deletes, and finds such rows in its previews.
-	if !l.DryRun {
+	if !l.DryRun && len(ours)+len(others) > 0 {
+		if err := l.changes.Claim(ctx, tx); err != nil {
+			return err
+		}
 		if reached, err := l.changes.Pointing(ctx, tx, ours); err != nil || reached != "" {
 			return cmp.Or(err, fault.Refusef("rows of %s, of the same group, still point at rows that the load would delete: correct the input", reached))
 		}
@@ -141,12 +144,9 @@ func (l *load) update(ctx context.Context, tx pgx.Tx) (err error) {
 	return errAgain
 }
 
-// referrers are the foreign keys that point at the table, or at the day's partition.
+// referrers are the foreign keys that point at the table, or at one of its partitions.
 func (l *load) referrers() []table.Referrer {
-	if l.place != nil && l.place.Old != nil {
-		return slices.Concat(l.table.Referrers, l.place.Old.Referrers)
-	}
-	return slices.Clone(l.table.Referrers)
+	return slices.Concat(l.table.Referrers, l.partitionReferrers)
 }
 
 func (l *load) insert(ctx context.Context, tx pgx.Tx) (err error) {

@@ -134,6 +134,11 @@ func (s *Stage) afterRows() []string {
 				cmp.Or(when(index.Constraint == "p", "primary key"), "unique"),
 				when(index.Deferrable, "deferrable"), when(index.Deferred, "initially deferred")))
 		}
+		for at, term := range index.Terms {
+			if term.Statistics != nil {
+				statements = append(statements, fmt.Sprintf("alter index %s alter %d set statistics %d", db.Ident(privateSchema, index.staged), at+1, *term.Statistics))
+			}
+		}
 		statements = append(statements,
 			when(index.Clustered, s.alter("cluster on %s", name)),
 			when(index.ReplicaIdentity, s.alter("replica identity using index %s", name)),
@@ -167,7 +172,7 @@ func (s *Stage) takeOver() []string {
 		s.alter("set schema %s", db.Ident(s.Schema)),
 		"alter table " + db.Ident(s.Schema, s.name()) + " rename to " + db.Ident(s.Name),
 		fmt.Sprintf("alter table %s owner to %s, %s, %s row level security%s", final, db.Ident(m.Owner), autovacuum,
-			cmp.Or(when(s.Model != nil && m.RowSecurity, "enable"), "disable"),
+			cmp.Or(when(m.RowSecurity, "enable"), "disable"),
 			when(s.Model != nil && m.ForceRowSecurity, ", force row level security")),
 	}
 	for _, index := range s.indexes {
@@ -187,11 +192,12 @@ func (s *Stage) takeOver() []string {
 		statements = append(statements, fmt.Sprintf("grant %s %s on %s to %s %s", grant.Privilege,
 			when(grant.Column != "", "("+db.Ident(grant.Column)+")"), final, grant.Grantee, when(grant.Grantable, "with grant option")))
 	}
-	// Within a subquery, the server qualifies a column with its table's name.
-	ownName := strings.NewReplacer("("+m.Name+".", "("+db.Ident(s.Name)+".", " "+m.Name+".", " "+db.Ident(s.Name)+".")
+	for _, privilege := range m.OwnerLacks {
+		statements = append(statements, "revoke "+privilege+" on "+final+" from "+db.Ident(m.Owner))
+	}
 	for _, policy := range m.Policies {
 		on := db.Ident(policy.Name) + " on " + final
-		statements = append(statements, "create policy "+on+" "+ownName.Replace(policy.Definition), s.oldComment("policy "+on, policy.Comment))
+		statements = append(statements, "create policy "+on+" "+requalify(policy.Definition, m.Name, s.Name), s.oldComment("policy "+on, policy.Comment))
 	}
 	for _, trigger := range m.Triggers {
 		if name := db.Ident(trigger.Name); trigger.Own {

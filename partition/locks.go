@@ -25,7 +25,7 @@ const patient = `select set_config('statement_timeout', (setting::int + 2000)::t
 
 const unhurried = "set local statement_timeout = 0;"
 
-// dumpSettles is how long pg_dump may need from its snapshot to its last lock.
+// dumpSettles is how long after its latest lock a pg_dump is taken to have them all.
 const dumpSettles = 2 * time.Second
 
 // ErrBlocked says that the locks were not to be had within the patience.
@@ -65,7 +65,7 @@ func steppedBack(ctx context.Context, err error) bool {
 // retry runs attempt, which must leave no transaction open when it fails, until it gets its locks.
 func (l Locker) retry(ctx context.Context, conn *pgx.Conn, relations []uint32, attempt func(settledDumps []int32) error) error {
 	began := time.Now()
-	firstSeen := map[string]time.Time{}
+	firstSeen := map[holder]time.Time{}
 	var settled []int32
 	for {
 		if err := attempt(settled); !steppedBack(ctx, err) {
@@ -81,15 +81,15 @@ func (l Locker) retry(ctx context.Context, conn *pgx.Conn, relations []uint32, a
 			pause := 20*time.Millisecond + rand.N(100*time.Millisecond)
 			waiting, settled = false, nil
 			for _, h := range present {
-				if firstSeen[h.Transaction].IsZero() {
-					firstSeen[h.Transaction] = time.Now()
+				if firstSeen[h].IsZero() {
+					firstSeen[h] = time.Now()
 				}
-				if h.Application == "pg_dump" && time.Since(firstSeen[h.Transaction]) > dumpSettles {
+				if h.Dumped > 0 && time.Since(firstSeen[h]) > dumpSettles {
 					settled = append(settled, h.PID)
 				}
-				waiting = waiting || firstSeen[h.Transaction].Sub(failed) < 20*time.Millisecond && time.Since(failed) < 3*time.Second
+				waiting = waiting || firstSeen[h].Sub(failed) < 20*time.Millisecond && time.Since(failed) < 3*time.Second
 			}
-			slices.SortStableFunc(present, func(a, b holder) int { return firstSeen[a.Transaction].Compare(firstSeen[b.Transaction]) })
+			slices.SortStableFunc(present, func(a, b holder) int { return firstSeen[a].Compare(firstSeen[b]) })
 			if time.Since(began) > l.Patience {
 				return l.giveUp(present)
 			}

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/zeebo/xxh3"
@@ -47,9 +48,29 @@ func nameAfter(name, model, partition string) string {
 	if model == partition {
 		return name
 	}
-	name = partition + "_" + strings.TrimPrefix(name, model+"_")
+	if strings.Contains(name, model) {
+		name = strings.Replace(name, model, partition, 1)
+	} else {
+		name = partition + "_" + name
+	}
 	if len(name) > maxName {
 		return fit(name, fmt.Sprintf("_%08x", uint32(xxh3.HashString(name))))
 	}
 	return name
+}
+
+const identifier = `(?:"(?:[^"]|"")*"|[\w$]+)`
+
+var literalOrName = regexp.MustCompile(`'(?:[^']|'')*'|` + identifier + `(?:\.` + identifier + `)*`)
+
+// requalify changes the table in an expression's column names, which the server qualifies within a subquery.
+func requalify(expression, from, to string) string {
+	return literalOrName.ReplaceAllStringFunc(expression, func(token string) string {
+		for _, spelling := range []string{db.Ident(from), from} {
+			if column, found := strings.CutPrefix(token, spelling+"."); found {
+				return db.Ident(to) + "." + column
+			}
+		}
+		return token
+	})
 }

@@ -38,8 +38,11 @@ comment on column loader.migrations.tstamp is 'When it was applied.';`
 // Unless subscribersReady, it creates nothing that would stop a logical subscriber.
 func Migrate(ctx context.Context, pool *pgxpool.Pool, subscribersReady bool) error {
 	pending, err := Pending(ctx, pool)
-	if err != nil || pending == "" {
+	if err != nil {
 		return err
+	}
+	if pending == "" {
+		return restoreStageSchema(ctx, pool)
 	}
 	if !subscribersReady {
 		if err := RefuseIfPublished(ctx, pool, "loader", pending); err != nil {
@@ -56,6 +59,20 @@ func Migrate(ctx context.Context, pool *pgxpool.Pool, subscribersReady bool) err
 		return fmt.Errorf("set up the schemas loader and loader_stage: %w", err)
 	}
 	return nil
+}
+
+// restoreStageSchema is for a database restored from a dump that left loader_stage out.
+func restoreStageSchema(ctx context.Context, q db.Querier) error {
+	var missing bool
+	if err := q.QueryRow(ctx, "select to_regnamespace('loader_stage') is null").Scan(&missing); err != nil || !missing {
+		return err
+	}
+	_, err := q.Exec(ctx, fmt.Sprintf("select pg_advisory_xact_lock(%d); %s", lockKey("migrate"), createSchemas))
+	if db.Is(err, "42P06") {
+		// Another process was first.
+		return nil
+	}
+	return err
 }
 
 func applyMigrations(ctx context.Context, pool *pgxpool.Pool) error {

@@ -37,6 +37,8 @@ type Relation struct {
 	Grants       []Grant
 	Statistics   []Statistics
 	Publications []Publication
+	// OwnerLacks are the privileges that have been revoked from the owner.
+	OwnerLacks []string
 	// Dependents describe the views, functions and the like that are bound to a partition.
 	Dependents []string
 }
@@ -100,6 +102,8 @@ type Term struct {
 	Inexact   bool
 	// Operator is the one by which a unique index or an exclusion constraint finds a conflict.
 	Operator string
+	// Statistics is an expression's statistics target, if it has one of its own.
+	Statistics *int
 }
 
 // Collated returns expr under the term's collation.

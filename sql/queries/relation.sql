@@ -68,6 +68,7 @@ select json_build_object(
         select json_agg(json_build_object(
           'Column', (select attname from pg_attribute where attrelid = c.oid and attnum = i.indkey[k - 1]),
           'SQL', pg_get_indexdef(x.oid, k, false),
+          'Statistics', (select nullif(attstattarget, -1) from pg_attribute where attrelid = x.oid and attnum = k),
           'Collation', nullif(i.indcollation[k - 1], 0)::regcollation::text,
           'Inexact', (select not collisdeterministic from pg_collation where oid = i.indcollation[k - 1]),
           'Operator', (select format('operator(%s.%s)', oprnamespace::regnamespace, oprname)
@@ -144,6 +145,10 @@ select json_build_object(
           select attname, attacl from pg_attribute where attrelid = c.oid and not attisdropped) acl(attname, items),
          aclexplode(items)
     where grantee <> c.relowner),
+
+  'OwnerLacks', case when c.relacl is not null then array(
+    select privilege_type from aclexplode(acldefault('r', c.relowner))
+    except select privilege_type from aclexplode(c.relacl) where grantee = c.relowner order by 1) else '{}' end,
 
   'Statistics', (
     select json_agg(json_build_object(

@@ -1,0 +1,40 @@
+package partition
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"warehouse-loader/internal/db"
+	"warehouse-loader/internal/table"
+)
+
+// PartitionReferrers returns the foreign keys that point at a partition of the table, however deep, and not at the table.
+func PartitionReferrers(ctx context.Context, q db.Querier, t *table.Table) (referrers []table.Referrer, err error) {
+	if t.Strategy == "" {
+		return nil, nil
+	}
+	rows, _ := q.Query(ctx, `select distinct confrelid::regclass::text from pg_constraint
+		where contype = 'f' and conparentid = 0 and confrelid <> $1 and $1 in (select relid::oid from pg_partition_ancestors(confrelid))`, t.OID)
+	names, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		target, err := table.ReadRelation(ctx, q, name)
+		if err != nil {
+			return nil, err
+		}
+		referrers = append(referrers, target.Referrers...)
+	}
+	return referrers, nil
+}
+
+// Claim locks the rows to be deleted, so that no row comes to point at one after Pointing has looked.
+func (p *Patch) Claim(ctx context.Context, tx pgx.Tx) error {
+	if p.deletes.rows == 0 {
+		return nil
+	}
+	_, err := p.write(ctx, tx, "deletes", "select from "+p.joined("deletes")+" for update of t", p.deletes.rows)
+	return err
+}

@@ -1,0 +1,80 @@
+package safety_test
+
+import (
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"warehouse-loader/internal/loadertest"
+)
+
+func TestADumpDuringSwapsRestoresWhole(t *testing.T) {
+	for name, options := range map[string][]string{"everything": nil, "without the stages": {"-N", "loader_stage"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const count = 200
+			f := loadertest.New(t, ordersDDL+"create index on orders (version)")
+			f.Load(orders, rows(count, 0))
+			var dumps []string
+			var done atomic.Bool
+			wait := background(t, func() {
+				defer done.Store(true)
+				for i := range rounds(3, 60) {
+					time.Sleep(time.Duration(100+i*37%150) * time.Millisecond)
+					dumps = append(dumps, output(t, client(f, "pg_dump", options...)))
+				}
+			})
+			swaps := 0
+			for ; !done.Load(); swaps++ {
+				f.Load(orders, rows(count, swaps+1))
+			}
+			wait()
+			f.Expect("select distinct mode from loader.runs", "swap")
+			t.Logf("%d dumps during %d swaps", len(dumps), swaps)
+
+			restored := loadertest.New(t, "")
+			for _, dump := range dumps {
+				restored.Exec("drop schema if exists loader, loader_stage cascade; drop table if exists orders")
+				psql(restored, dump)
+				// The rows are those of the last run that the dump knows to have loaded.
+				restored.Expect(`select count(*), count(distinct version), min(version) + 1 = (select count(*) from loader.runs where status = 'loaded')
+					from orders`, "200|1|t")
+				restored.Expect("select count(*) from pg_index where indrelid::regclass::text like 'orders%' and indisvalid", "4")
+			}
+			restored.Load(orders, rows(count, -1))
+			restored.Run(loadertest.RollbackJob(orders))
+			expectTidy(restored)
+		})
+	}
+}
+
+// The dump is held between taking its snapshot and locking its tables.
+func TestASwapWaitsForADumpThatHasNotLockedItsTablesYet(t *testing.T) {
+	t.Parallel()
+	f := loaded(t, "")
+	p := newProxy(t, f.URL)
+	held, release := make(chan struct{}), make(chan struct{})
+	var once atomic.Bool
+	p.trap.Store(&trap{when: func(piece []byte) bool {
+		if strings.Contains(string(piece), "LOCK TABLE") && !once.Swap(true) {
+			close(held)
+			<-release
+		}
+		return false
+	}})
+	slow := *f
+	slow.URL = p.route(f.URL)
+	var dump string
+	wait := background(t, func() { dump = output(t, client(&slow, "pg_dump")) })
+	<-held
+	finish := start(f, f.Job(orders, rows(10, 2)))
+	// Long enough for a swap that took the dump to be settled after a while.
+	time.Sleep(3 * time.Second)
+	close(release)
+	wait()
+	finish()
+	restored := loadertest.New(t, "")
+	psql(restored, dump)
+	restored.Expect(summary, whole(10, 1))
+}
