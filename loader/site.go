@@ -87,6 +87,8 @@ type Forecast struct {
 	Key []string
 	// Place is the day's place, if the table is partitioned by the day and the mode is not upsert.
 	Place *partition.Place
+
+	planner planner
 }
 
 // Foresee returns the forecast for a day, or the error with which any load of it would stop.
@@ -104,6 +106,7 @@ func Foresee(ctx context.Context, q db.Querier, settings config.Table, d day.Day
 		f.DayColumn = s.calendar.Column.Name
 	}
 	p := planner{site: s, settings: settings, day: d}
+	f.planner = p
 	if err := p.checkSettings(); err != nil {
 		return f, err
 	}

@@ -93,6 +93,13 @@ func (l *load) checks() []config.Check {
 	return l.Checks
 }
 
+// CheckQuery returns the query for a check's examples, given {new} and {old} as subqueries.
+func CheckQuery(check config.Check, after, before string) string {
+	query := strings.NewReplacer("{new}", "loader_new", "{old}", "loader_old").Replace(check.Query)
+	return fmt.Sprintf("with loader_new as not materialized %s, loader_old as not materialized %s select to_json(found.*)::text from (\n%s\n) found limit 5",
+		after, before, strings.TrimRight(query, "; \t\r\n"))
+}
+
 // runChecks refuses the load if a check finds a row in the day as it would become.
 func (l *load) runChecks(ctx context.Context, tx pgx.Tx, written partition.Scope) error {
 	if len(l.checks()) == 0 || l.run.Changes() == 0 {
@@ -105,16 +112,13 @@ func (l *load) runChecks(ctx context.Context, tx pgx.Tx, written partition.Scope
 		rest := l.dayScope().And("not " + replaced)
 		after, before = append(after, rest), []partition.Scope{{From: l.table.SQL(), Where: replaced}, rest}
 	}
-	names := strings.NewReplacer("{new}", "loader_new", "{old}", "loader_old")
-	with := fmt.Sprintf("with loader_new as not materialized %s, loader_old as not materialized %s ",
-		partition.Rows(l.table, after...), partition.Rows(l.table, before...))
 	if _, err := tx.Exec(ctx, "set local timezone = "+db.Literal(l.shape.Zone)); err != nil {
 		return err
 	}
 	refusal := &fault.Refusal{}
 	var failed []string
 	for _, check := range l.checks() {
-		query := with + "select to_json(found.*)::text from (\n" + strings.TrimRight(names.Replace(check.Query), "; \t\r\n") + "\n) found limit 5"
+		query := CheckQuery(check, partition.Rows(l.table, after...), partition.Rows(l.table, before...))
 		rows, _ := tx.Query(ctx, query, pgx.QueryExecModeExec)
 		examples, err := pgx.CollectRows(rows, pgx.RowTo[string])
 		if db.Is(err, "42") {

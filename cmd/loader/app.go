@@ -79,7 +79,7 @@ func (a *app) close() {
 }
 
 func isTerminal(stream io.Writer) bool {
-	file, ok := stream.(*os.File)
+	file, ok := stream.(interface{ Fd() uintptr })
 	return ok && isatty.IsTerminal(file.Fd())
 }
 

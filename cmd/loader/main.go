@@ -42,6 +42,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		Use:   "loader",
 		Short: "Load each day's Parquet or CSV into PostgreSQL, so that any load can be repeated, killed or retried",
 		Example: `  loader demo
+  loader init orders-2026-09-06.csv --table orders --partition-by sold_on --apply
   loader reload --table orders --day 2026-09-06 --file orders.parquet`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -51,10 +52,12 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 			return err
 		},
 	}
+	cobra.EnableCommandSorting = false
 	a.addFlags(root)
 	root.AddCommand(
 		demoCommand(a),
 		initCommand(a),
+		checkCommand(a),
 		reloadCommand(a),
 		rollbackCommand(a),
 		skipCommand(a),
@@ -65,6 +68,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		resendCommand(a),
 		versionCommand(a),
 	)
+	a.addCompletions(root)
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

@@ -20,6 +20,7 @@ func (a *app) runJobs(ctx context.Context, jobs []loader.Job, asJSON bool) error
 	for i, job := range jobs {
 		jobs[i] = a.scheduler.Witness(job)
 	}
+	defer a.showProgress()()
 	var ends tally
 	a.loader.RunAll(ctx, jobs, func(job loader.Job, results []loader.Result, err error) {
 		ends.add(results, err)

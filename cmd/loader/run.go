@@ -22,6 +22,7 @@ Then send the notifications that are waiting. Files that have not arrived are no
 			if err != nil {
 				return err
 			}
+			defer a.showProgress()()
 			var ends tally
 			complain := func(about string, err error) {
 				if isTerminal(a.stderr) {

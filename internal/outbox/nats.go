@@ -42,10 +42,11 @@ func (s *stream) connect() (_ jetstream.JetStream, err error) {
 	return jetstream.New(s.conn)
 }
 
-func (s *stream) send(ctx context.Context, key string, body []byte) *setback {
+// reach connects, and words a failure so that it holds no password.
+func (s *stream) reach() (jetstream.JetStream, *setback) {
 	js, err := s.connect()
 	if _, unreadable := errors.AsType[*url.Error](err); unreadable {
-		return &setback{cause: "the NATS address cannot be read: write it as nats://user:password@host:4222", final: true}
+		return nil, &setback{cause: "the NATS address cannot be read: write it as nats://user:password@host:4222", final: true}
 	}
 	if err != nil {
 		// With a slash or a comma in the password, a part of it is taken for the host.
@@ -53,10 +54,19 @@ func (s *stream) send(ctx context.Context, key string, body []byte) *setback {
 		if strings.Contains(s.NATS, "@") && !strings.HasPrefix(cause, "nats: ") {
 			cause = "the NATS server cannot be reached"
 		}
-		return &setback{cause: cause, away: true}
+		return nil, &setback{cause: cause, away: true}
+	}
+	return js, nil
+}
+
+func (s *stream) send(ctx context.Context, key string, body []byte) *setback {
+	js, failure := s.reach()
+	if failure != nil {
+		return failure
 	}
 	message := &nats.Msg{Subject: s.Subject, Data: body, Header: nats.Header{"Idempotency-Key": {key}}}
-	switch _, err = js.PublishMsg(ctx, message, jetstream.WithMsgID(key)); {
+	_, err := js.PublishMsg(ctx, message, jetstream.WithMsgID(key))
+	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, jetstream.ErrNoStreamResponse):
