@@ -95,7 +95,7 @@ func (s *Stage) beforeRows() []string {
 			when(column.Storage != parent.Storage, s.alter("alter %s set storage %s", name, storageNames[column.Storage])),
 			when(column.Compression != parent.Compression, s.alter("alter %s set compression %s", name, compressionNames[column.Compression])),
 			when(len(column.Options) > 0, s.alter("alter %s set %s", name, options(column.Options))),
-			when(s.Old != nil && column.NotNull && !parent.NotNull, s.alter("alter %s set not null", name)),
+			when(s.Old != nil, s.notNull(column, *parent)),
 			s.oldComment("column "+s.SQL()+"."+name, column.Comment))
 	}
 	for _, check := range s.Model.Constraints {
@@ -114,6 +114,19 @@ func (s *Stage) beforeRows() []string {
 		}
 	}
 	return present(statements)
+}
+
+// notNull returns the statement, if any, that gives a column the old partition's NOT NULL in place of the parent's.
+func (s *Stage) notNull(old, parent table.Column) string {
+	switch {
+	case !old.NotNull || parent.NotNull && old.NotNullName == parent.NotNullName:
+		return ""
+	case old.NotNullName == "":
+		return s.alter("alter %s set not null", old.SQL())
+	case parent.NotNullName == "":
+		return s.alter("add constraint %s not null %s", db.Ident(old.NotNullName), old.SQL())
+	}
+	return s.alter("rename constraint %s to %s", db.Ident(parent.NotNullName), db.Ident(old.NotNullName))
 }
 
 func (s *Stage) stagedStatistics(i int) string {

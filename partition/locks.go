@@ -38,17 +38,17 @@ type Locker struct {
 	Waiting func(blockers string)
 }
 
-// block returns statements as one, so that one timeout covers them all. It steps back
-// from a pg_dump that is not among the settled: between its snapshot and its locks, a
-// dump would fail on a table that is renamed or dropped, or pair old DDL with new.
-func block(settled []int32, statements ...string) string {
-	return "do " + db.Literal(`begin
-		`+strings.Join(statements, ";\n")+`;
-		if exists (select from pg_stat_activity where application_name = 'pg_dump'
-			and datname = current_database() and pid <> all (`+array(settled)+`)) then
+// block returns statements as one, so that one timeout covers them all. It steps back from
+// a pg_dump that is not among the settled: between its snapshot and its locks, a dump would
+// fail on a table that is renamed or dropped, or pair old DDL with new. Nor does it queue
+// for a relation that a dump holds, which would make a parallel dump's workers give up.
+func block(settled []int32, wanted []uint32, statements ...string) string {
+	spareDumps := `perform pg_stat_clear_snapshot();
+		if exists (select from pg_stat_activity where application_name = 'pg_dump' and datname = current_database()
+			and (pid <> all (` + array(settled) + `) or pid in (select pid from pg_locks where relation = any (` + array(wanted) + `)))) then
 			raise lock_not_available;
-		end if;
-		end`) + ";"
+		end if;`
+	return "do " + db.Literal("begin "+spareDumps+script(statements)+spareDumps+" end") + ";"
 }
 
 func array[T int32 | uint32](numbers []T) string {
@@ -138,7 +138,7 @@ func inTransaction(ctx context.Context, conn *pgx.Conn, opening string, work fun
 // is left for next time, and one that fails does not keep the others from running.
 func Drop(ctx context.Context, q db.Querier, statements []string) (failures error) {
 	for _, statement := range statements {
-		_, err := q.Exec(ctx, brief+block(nil, statement))
+		_, err := q.Exec(ctx, brief+block(nil, nil, statement))
 		switch {
 		case err == nil || steppedBack(ctx, err):
 		case ctx.Err() != nil || db.Disconnected(err):

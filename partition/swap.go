@@ -204,7 +204,7 @@ func commitLocked(ctx context.Context, conn *pgx.Conn, settledDumps []int32, wan
 		"lock table " + commas(locks) + " in access exclusive mode",
 		"perform set_config('loader.locked_at', clock_timestamp()::text, true)",
 	}, statements...)
-	message := brief + block(settledDumps, statements...) + unhurried
+	message := brief + block(settledDumps, wanted, statements...) + unhurried
 	if recordLock != nil {
 		message += recordLock("extract(epoch from clock_timestamp() - current_setting('loader.locked_at')::timestamptz) * 1000") + ";"
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -26,6 +27,9 @@ const (
 type exitError int
 
 func (e exitError) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
+
+// urlPassword finds the password in an address that was given in the wrong place, and is quoted back.
+var urlPassword = regexp.MustCompile(`(://[^:/\s]*):\S*@`)
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -74,7 +78,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetErr(stderr)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !called {
-		err = fault.Usagef("%v\nSee %s --help.", err, cmd.CommandPath())
+		err = fault.Usagef("%s\nSee %s --help.", urlPassword.ReplaceAllString(err.Error(), "$1:xxxxx@"), cmd.CommandPath())
 	}
 	if _, said := errors.AsType[exitError](err); err != nil && !said {
 		a.complain("", err)

@@ -2,6 +2,7 @@ package db
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"sync"
 	"time"
@@ -44,7 +45,11 @@ func refuseSharedSession(ctx context.Context, conn *pgx.Conn, own uint32) error 
 	for range 3 {
 		probe, cancel := context.WithTimeout(ctx, 5*time.Second)
 		taken, err := backend(probe, rival, "begin;")
+		crowded := probe.Err() != nil && ctx.Err() == nil
 		cancel()
+		if crowded {
+			return errors.New("the database is reached through a pooler that has no second connection to spare, and a load needs several: raise its pool size")
+		}
 		if Is(err, "08P01") || taken == own {
 			return ErrSharedSession
 		}

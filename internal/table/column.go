@@ -45,6 +45,8 @@ type Column struct {
 	Type Type
 	// NotNull holds also when it comes from a domain.
 	NotNull bool
+	// NotNullName names that constraint, from PostgreSQL 18 on.
+	NotNullName string
 	// Default is the SQL of the column's or its domain's default; for an
 	// identity column it draws on Sequence.
 	Default string

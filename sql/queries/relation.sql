@@ -30,6 +30,7 @@ select json_build_object(
       'Collation', nullif(a.attcollation, 0)::regcollation::text,
       'Inexact', (select not collisdeterministic from pg_collation where oid = a.attcollation),
       'Comment', col_description(c.oid, a.attnum),
+      'NotNullName', (select conname from pg_constraint where conrelid = c.oid and contype = 'n' and conkey[1] = a.attnum),
       'Statistics', nullif(a.attstattarget, -1), 'Options', a.attoptions,
       'Storage', a.attstorage, 'Compression', a.attcompression,
       'Types', (

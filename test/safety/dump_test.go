@@ -78,3 +78,16 @@ func TestASwapWaitsForADumpThatHasNotLockedItsTablesYet(t *testing.T) {
 	psql(restored, dump)
 	restored.Expect(summary, whole(10, 1))
 }
+
+// A parallel dump's leader locks the tables, and its workers then lock each again with NOWAIT.
+func TestALoadNeverQueuesForATableThatADumpHolds(t *testing.T) {
+	t.Parallel()
+	f := loaded(t, customersDDL)
+	leader := session(f, "set application_name = pg_dump; begin; lock customers, orders in access share mode")
+	finish := start(f, jobOn(f, today+1, orders, rows(10, 2)))
+	for began := time.Now(); time.Since(began) < 4*time.Second; time.Sleep(20 * time.Millisecond) {
+		f.Exec("begin; lock customers in access share mode nowait; commit")
+	}
+	_ = leader.Close(t.Context())
+	finish()
+}

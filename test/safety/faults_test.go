@@ -302,3 +302,31 @@ func TestRandomFaults(t *testing.T) {
 	f.Expect(summary, live)
 	t.Log(outcomes)
 }
+
+func TestACutWhileTheRunLogIsCreatedIsSurvived(t *testing.T) {
+	t.Parallel()
+	for _, statement := range []string{"pg_advisory_xact_lock", "create schema loader", "create table loader.rejects", "INSERT INTO loader.migrations"} {
+		f := loadertest.New(t, ordersDDL)
+		p := newProxy(t, f.URL)
+		p.trap.Store(&trap{when: after(statement, ""), deliver: true})
+		f.Loader = loadertest.NewLoader(t, p.route(f.URL), 512<<20)
+		f.ExpectCounts(f.Load(orders, rows(10, 1)), "inserted 10")
+		if !p.sprung() {
+			t.Errorf("%s was never sent", statement)
+		}
+	}
+}
+
+func TestTheSQLSTATEDecidesWhatIsTriedAgain(t *testing.T) {
+	for state, again := range map[string]bool{"40001": true, "40P01": true, "57P01": true, "53100": false, "XX001": false} {
+		f := loaded(t, `create sequence calls;
+			create function stumble() returns trigger language plpgsql as
+			$$ begin if nextval('calls') <= 2 then raise using errcode = '`+state+`'; end if; return null; end $$;
+			create trigger stumble after insert on orders execute function stumble()`)
+		if _, err := f.Loader.Run(t.Context(), f.Job(inMode(config.Patch), rows(11, 1))); (err == nil) != again {
+			t.Errorf("%s: %v", state, err)
+		}
+		f.Expect("select count(*) = 11 from orders", map[bool]string{true: "t", false: "f"}[again])
+		f.Expect("select count(*) from loader.runs", "2")
+	}
+}

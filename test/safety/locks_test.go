@@ -60,6 +60,7 @@ func TestPatienceEndsAndNamesTheBlocker(t *testing.T) {
 		"table lock":          {config.Patch, "lock table orders"},
 		"partition lock":      {config.Swap, "lock table orders_20260906"},
 		"writer":              {config.Patch, "update orders set version = 5"},
+		"insert of a new key": {config.Patch, "insert into orders values ('2026-09-06', 11, 1)"},
 		"row lock":            {config.Upsert, "select from orders for update"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -69,7 +70,7 @@ func TestPatienceEndsAndNamesTheBlocker(t *testing.T) {
 			f.Loader.Config.LockPatience = 500 * time.Millisecond
 			// A load that ignores its patience gets its lock in the end, and so fails the test.
 			defer time.AfterFunc(time.Minute, func() { run(t, blocker, "rollback") }).Stop()
-			_ = f.Fail(f.Job(inMode(c.mode), rows(10, 2)),
+			_ = f.Fail(f.Job(inMode(c.mode), rows(11, 2)),
 				"lock_patience", fmt.Sprint("pid ", blocker.PgConn().PID()), blocker.Config().User, "monthly report")
 			run(t, blocker, "rollback")
 			f.Expect(summary, whole(10, 1))

@@ -104,6 +104,7 @@ func TestARolesSettingsChangeNothing(t *testing.T) {
 	loadAs(f, etl)
 	events := config.NewTable("shop.events")
 	events.Zone, _ = config.ParseZone("Europe/Berlin")
+	events.Checks = []config.Check{{Name: "outlasts the timeout", Query: "select from pg_sleep(0.25) s where s::text <> ''"}}
 	const longDay = today + 49 // 25 hours
 	file := "at,id,span,tags,ratio\n2026-10-25 00:00,1,-1 day +2 hours,\"{a,NULL}\",0.1234567890123\n2026-10-25 23:59,2,,,\n"
 	f.ExpectCounts(f.Run(jobOn(f, longDay, events, file)), "inserted 2")
@@ -144,6 +145,17 @@ func TestNoPasswordIsShownOrLogged(t *testing.T) {
 		stdout, stderr, status := f.Call("reload", "-v", "--json", "--table", "orders", "--day", "2026-09-06", "--file", c.file, "--database", c.address)
 		if status != c.status || strings.Contains(stdout+stderr, password) {
 			t.Errorf("status %d, want %d and no password: %s%s", status, c.status, stdout, stderr)
+		}
+	}
+	for _, mistake := range [][]string{
+		{"reload", "--day", "2026-09-06", address},
+		{address},
+		{"reload", "--day", "2026-09-06", "--config", f.Write("unclosed.yaml", "database: \""+address+"\ntables: []")},
+		{"reload", "--day", "2026-09-06", "--config", f.Write("indented.yaml", "database: "+address+"\n  tables: []")},
+		{"reload", "--day", "2026-09-06", "--config", f.Write("no-space.yaml", "database:"+address)},
+	} {
+		if _, stderr, status := f.Call(mistake...); status != 2 || strings.Contains(stderr, password) {
+			t.Errorf("status %d, want 2 and no password: %s", status, stderr)
 		}
 	}
 	if dump := output(t, client(f, "pg_dump", "--data-only", "-n", "loader")); strings.Contains(dump, password) || !strings.Contains(dump, "good.csv") {
