@@ -31,7 +31,7 @@ func surveySite(ctx context.Context, q db.Querier, name string, settings config.
 	if s.table, err = table.Read(ctx, q, name); err != nil {
 		return s, err
 	}
-	if s.partitionReferrers, err = partition.PartitionReferrers(ctx, q, s.table); err != nil {
+	if s.partitionReferrers, err = partition.Referrers(ctx, q, s.table); err != nil {
 		return s, err
 	}
 	if s.partitions = partition.NewMap(s.table, settings.Zone); s.partitions != nil {

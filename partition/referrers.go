@@ -9,8 +9,8 @@ import (
 	"warehouse-loader/internal/table"
 )
 
-// PartitionReferrers returns the foreign keys that point at a partition of the table, however deep, and not at the table.
-func PartitionReferrers(ctx context.Context, q db.Querier, t *table.Table) (referrers []table.Referrer, err error) {
+// Referrers returns the foreign keys that point at a partition of the table, however deep, and not at the table.
+func Referrers(ctx context.Context, q db.Querier, t *table.Table) (referrers []table.Referrer, err error) {
 	if t.Strategy == "" {
 		return nil, nil
 	}

@@ -3,6 +3,7 @@ package partition
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -167,7 +168,7 @@ func (s *Stage) indexBuilds() []string {
 }
 
 func (s *Stage) finish(ctx context.Context, conn *pgx.Conn, builds []string) error {
-	statements := append(builds, s.afterRows()...)
+	statements := slices.Concat(builds, s.afterRows())
 	if s.Stamp.Rows > 0 {
 		statements = append(statements, "analyze "+s.SQL())
 	}

@@ -157,3 +157,10 @@ func TestAReplayedDayKeepsItsOwnDate(t *testing.T) {
 		f.Expect("select count(*), min(version) from orders group by day order by day", "3|2", "3|5")
 	}
 }
+
+func TestAPoolWithOneConnectionIsRefusedWithTheReason(t *testing.T) {
+	t.Parallel()
+	f := loadertest.New(t, ordersDDL)
+	f.Loader = loadertest.NewLoader(t, pooled(f, "session", 1), 512<<20)
+	_ = f.Fail(f.Job(orders, rows(10, 1)), "pool size")
+}

@@ -256,3 +256,10 @@ func TestTablesWhoseLongNamesBeginAlikeGetPartitionsOfTheirOwn(t *testing.T) {
 		f.Expect("select count(distinct tableoid), count(*), min(version) from "+name, "2|6|1")
 	}
 }
+
+func TestARoleThatOwnsTheTwoSchemasNeedsNoCreateOnTheDatabase(t *testing.T) {
+	t.Parallel()
+	f := owned(t, "create schema loader authorization {etl}; create schema loader_stage authorization {etl}")
+	f.Exec("revoke create on database " + f.Conn.Config().Database + " from " + f.Loader.Pool.Config().ConnConfig.User)
+	expectMode(f, f.Load(orders, rows(10, 2)), config.Swap, "")
+}
