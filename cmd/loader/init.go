@@ -44,7 +44,11 @@ func (f *sampleFlags) read(ctx context.Context, location string) (_ *sample.Samp
 		_, mistake, _ := strings.Cut(err.Error(), ": ")
 		return nil, fault.Usagef("--%s", strings.Replace(mistake, "date_order", "date-order", 1))
 	}
-	return sample.Read(ctx, location, parsed.Tables[0].CSV)
+	s, err := sample.Read(ctx, location, parsed.Tables[0].CSV)
+	if err != nil && strings.Contains(err.Error(), " csv.") {
+		err = fmt.Errorf("%w\nHere the csv options are flags: --encoding, --delimiter, --no-header", err)
+	}
+	return s, err
 }
 
 func initCommand(a *app) *cobra.Command {

@@ -85,6 +85,6 @@ func lateness(tables []*overview.Table) error {
 	if days == 0 {
 		return nil
 	}
-	return fmt.Errorf("%s of %s late: loader run loads those whose files are there, and loader skip passes a day that has none",
+	return fmt.Errorf("late: %s in %s; loader run loads the files that have arrived, and loader skip passes a day that has none",
 		human.Plural(days, "day"), human.Plural(late, "table"))
 }

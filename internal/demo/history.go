@@ -39,7 +39,11 @@ func (s *Sandbox) History(ctx context.Context, l *loader.Loader) error {
 			return err
 		}
 	}
-	_, err := l.Skip(ctx, orders, yesterday-holiday)
+	if _, err := l.Skip(ctx, orders, yesterday-holiday); err != nil {
+		return err
+	}
+	// As a scheduled pass would have, so that loader.days knows what is late.
+	_, err := l.Pool.Exec(ctx, "update loader.tables set deadline = $1", orders.Deadline)
 	return err
 }
 

@@ -58,6 +58,10 @@ func Tables(ctx context.Context, q db.Querier, settings *config.Config, now time
 		return nil, err
 	}
 	for _, t := range tables {
+		// A table that has left the config is owed nothing more, and one of another config is that one's to watch.
+		if len(settings.Tables) > 0 {
+			t.deadline = nil
+		}
 		t.bound(now)
 	}
 	if err := readLastRuns(ctx, q, tables); err != nil {
@@ -151,7 +155,7 @@ func (t *Table) bound(now time.Time) {
 	yesterday := day.Of(now.In(t.Zone)) - 1
 	t.First = cmp.Or(t.start, t.firstSettled)
 	if s := t.settings; s != nil {
-		if t.First, t.deadline = cmp.Or(s.Start, t.First), nil; source.HasDate(s.Source) {
+		if t.First = cmp.Or(s.Start, t.First); source.HasDate(s.Source) {
 			t.deadline, t.NextRun = &s.Deadline, new(s.NextTick(now))
 			t.First = cmp.Or(t.First, new(yesterday-day.Day(s.Lookback)))
 		}

@@ -56,7 +56,9 @@ func nameColumns(columns []Column) (renames map[string]string) {
 			column.Name = shorten(base, fmt.Sprintf("_%d", n))
 		}
 		taken[column.Name] = true
-		alike[likeness(column.Name)]++
+		for _, form := range slices.Compact([]string{likeness(column.Name), likeness(column.Written)}) {
+			alike[form]++
+		}
 	}
 	renames = map[string]string{}
 	for _, column := range columns {

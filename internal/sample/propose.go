@@ -68,14 +68,10 @@ func (s *Sample) NewTable(ctx context.Context, r Request) (*Proposal, error) {
 	for _, wanted := range r.Key {
 		column := s.find(wanted)
 		switch {
-		case column == nil && likeness(wanted) == likeness(by.Name), column == by:
+		case column == nil && likeness(wanted) == likeness(by.Name):
 			column = by
 		case column == nil:
 			return nil, fault.Usagef("--key: the sample has no column %q; it has %s", wanted, s.names())
-		default:
-			if err := s.requireValues(ctx, *column); err != nil {
-				return nil, err
-			}
 		}
 		if !slices.Contains(key, column.Name) {
 			key = append(key, column.Name)
@@ -149,7 +145,8 @@ func (s *Sample) findDay(ctx context.Context, r Request, p *Proposal) (by *Colum
 		if p.Day = day.Of(time.Now().In(r.Zone)) - 1; len(named) == 1 {
 			p.Day = named[0]
 		}
-		return nil, p.Day, nil
+		_, _, err = s.scan(ctx, nil, s.findAll(r.Key), r.Zone)
+		return nil, p.Day, err
 	}
 	if by.Needs == "csv.date_order" {
 		if s.csv.DateOrder = orderOf(*by, named); s.csv.DateOrder == "" {
@@ -164,7 +161,7 @@ func (s *Sample) findDay(ctx context.Context, r Request, p *Proposal) (by *Colum
 		return nil, 0, fault.Usagef("--partition-by: %q is %s in the sample, not all dates, timestamps or yyyymmdd numbers: "+
 			"choose another column, or a new name, such as load_day", by.Written, by.Type)
 	}
-	p.Day, last, err = s.span(ctx, *by, r.Zone)
+	p.Day, last, err = s.scan(ctx, by, s.findAll(r.Key), r.Zone)
 	return by, last, err
 }
 
@@ -191,7 +188,7 @@ func (s *Sample) DayColumn(ctx context.Context, zone *time.Location) string {
 		}
 		trial := *s
 		trial.csv.DateOrder = cmp.Or(s.csv.DateOrder, orderOf(column, named))
-		first, last, err := trial.span(ctx, column, zone)
+		first, last, err := trial.scan(ctx, &column, nil, zone)
 		// Many an id looks like yyyymmdd.
 		if err == nil && first == last && (slices.Contains(named, first) || named == nil && kind.Category == "D") {
 			return column.Written

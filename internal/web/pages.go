@@ -35,7 +35,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"instant":  func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
 		"sign":     func(state any) string { return signs[fmt.Sprint(state)] },
 		"words":    func(state any) string { return strings.ReplaceAll(fmt.Sprint(state), "_", " ") },
-		"lines":    func(text string) []string { return strings.Split(text, "\n") },
+		"split":    strings.Split,
 	}).ParseFS(assets, "assets/*.html"))
 })
 

@@ -1,5 +1,6 @@
 -- +goose Up
 create index runs_by_table on loader.runs (table_name, run_id);
+create index runs_of_all_tables on loader.runs (day, run_id);
 create index runs_by_start on loader.runs (started_at);
 create index runs_troubled on loader.runs (run_id) where status in ('refused', 'failed', 'rolled_back');
 
