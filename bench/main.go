@@ -56,6 +56,7 @@ func parseFlags() (o options) {
 	for _, c := range cases {
 		caseNames = append(caseNames, c.name)
 	}
+	caseNames = append(caseNames, runLogCase)
 	for _, s := range shapes {
 		shapeNames = append(shapeNames, s.name)
 	}
@@ -86,7 +87,7 @@ func run(ctx context.Context, o options, table io.Writer) (err error) {
 			}
 		}
 	}
-	if len(jobs) == 0 || min(o.days, o.repeats) < 1 {
+	if len(jobs) == 0 && !o.cases.match(runLogCase) || min(o.days, o.repeats) < 1 {
 		return errors.New("these flags leave nothing to run: see -help")
 	}
 	b := &bench{options: o}
@@ -98,7 +99,9 @@ func run(ctx context.Context, o options, table io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(table, "%s\n\n%s", setting, tableHead)
+	if fmt.Fprintln(table, setting); len(jobs) > 0 {
+		fmt.Fprint(table, "\n", tableHead)
+	}
 	for _, j := range jobs {
 		entries, failure := b.measure(ctx, j)
 		if ctx.Err() != nil {
@@ -110,6 +113,9 @@ func run(ctx context.Context, o options, table io.Writer) (err error) {
 			failure = fmt.Errorf("%s, %s: %w", j.name, j.shape.name, failure)
 		}
 		err = errors.Join(err, failure, disagreement)
+	}
+	if o.cases.match(runLogCase) {
+		err = errors.Join(err, b.measureRunLog(ctx, table))
 	}
 	return err
 }
