@@ -106,14 +106,23 @@ func (x *expiration) foresee(ctx context.Context) (err error) {
 	return nil
 }
 
-func (x *expiration) drop(ctx context.Context) error {
+func (x *expiration) recordLock(milliseconds string) string {
 	var ids []int64
 	for _, e := range x.due {
 		ids = append(ids, e.run.ID)
 	}
+	return runlog.RecordLock(ids, milliseconds)
+}
+
+func (x *expiration) held(lockMS float64) {
+	for _, e := range x.due {
+		e.run.LockMS = &lockMS
+	}
+}
+
+func (x *expiration) drop(ctx context.Context) error {
 	lockMS, err := partition.Removal{
-		Expiries: x.parts(), Locker: x.locker,
-		RecordLock: func(milliseconds string) string { return runlog.RecordLock(ids, milliseconds) },
+		Expiries: x.parts(), Locker: x.locker, RecordLock: x.recordLock,
 		Record: func(tx pgx.Tx) (err error) {
 			for _, e := range x.due {
 				if e.run.Deleted, err = e.Count(ctx, tx); err != nil {
@@ -123,9 +132,7 @@ func (x *expiration) drop(ctx context.Context) error {
 			return x.record(ctx, tx)
 		},
 	}.Run(ctx, x.session.Conn())
-	for _, e := range x.due {
-		e.run.LockMS = &lockMS
-	}
+	x.held(lockMS)
 	return err
 }
 
@@ -134,7 +141,7 @@ func (x *expiration) delete(ctx context.Context) error {
 	for _, e := range x.due {
 		tables = append(tables, e.table)
 	}
-	tx, err := x.locker.BeginPatch(ctx, x.session.Conn(), tables, false)
+	tx, err := x.locker.BeginPatch(ctx, x.session.Conn(), tables, partition.Sharded(tables...))
 	if err != nil {
 		return err
 	}
@@ -147,7 +154,9 @@ func (x *expiration) delete(ctx context.Context) error {
 	if err := x.record(ctx, tx); err != nil {
 		return err
 	}
-	return tx.Commit(context.WithoutCancel(ctx))
+	lockMS, err := x.locker.CommitPatch(ctx, tx, tables, x.recordLock)
+	x.held(lockMS)
+	return err
 }
 
 // dropEmptied drops the partitions whose rows have been deleted, which can no longer do harm.

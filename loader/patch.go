@@ -10,22 +10,25 @@ import (
 	"warehouse-loader/internal/config"
 	"warehouse-loader/internal/fault"
 	"warehouse-loader/internal/rowset"
+	"warehouse-loader/internal/runlog"
 	"warehouse-loader/internal/table"
 	"warehouse-loader/partition"
 )
 
 // patch writes the rows that differ, with the run rows, in one transaction. A dry run of any mode stops short of writing.
 func (x *execution) patch(ctx context.Context, loads []*load) error {
+	var tables []*table.Table
+	var ids []int64
+	for _, l := range loads {
+		tables, ids = append(tables, l.table), append(ids, l.run.ID)
+	}
+	x.holdWriters = x.holdWriters || partition.Sharded(tables...) && !x.DryRun
 	// The stored rows are read beside the input, unless the input says which, or writers would wait for it.
 	inputFirst := x.holdWriters || slices.ContainsFunc(loads, (*load).needsInputFirst)
 	if inputFirst {
 		if err := x.sideBySide(ctx, loads, (*load).readAndMakeRoom); err != nil {
 			return err
 		}
-	}
-	var tables []*table.Table
-	for _, l := range loads {
-		tables = append(tables, l.table)
 	}
 	tx, err := x.locker.BeginPatch(ctx, x.session.Conn(), tables, x.holdWriters)
 	if err != nil {
@@ -58,7 +61,14 @@ func (x *execution) patch(ctx context.Context, loads []*load) error {
 	if err := x.record(ctx, tx); err != nil {
 		return err
 	}
-	return tx.Commit(context.WithoutCancel(ctx))
+	if !slices.ContainsFunc(loads, func(l *load) bool { return l.run.Changes() > 0 }) {
+		tables = nil
+	}
+	lockMS, err := x.locker.CommitPatch(ctx, tx, tables, func(milliseconds string) string { return runlog.RecordLock(ids, milliseconds) })
+	for _, l := range loads {
+		l.run.LockMS = &lockMS
+	}
+	return err
 }
 
 func each(ctx context.Context, tx pgx.Tx, loads []*load, step func(*load, context.Context, pgx.Tx) error) error {
@@ -141,7 +151,7 @@ func (l *load) readStored(ctx context.Context, tx pgx.Tx) (err error) {
 
 // keyScope is where an upsert's keys can be: in the days of its rows if the key holds the day, else anywhere.
 func (l *load) keyScope() partition.Scope {
-	scope := partition.Scope{From: l.table.SQL(), Where: "true"}
+	scope := partition.Scope{From: l.table.SQL(), Where: "true", Sharding: l.table.Sharding}
 	if l.partitions != nil && l.restored == nil && slices.Contains(l.shape.KeyNames(), l.partitions.Column.Name) {
 		if days, complete := l.intake.days(); complete {
 			scope.Where = l.partitions.Covering("t.", days)

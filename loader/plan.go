@@ -106,7 +106,7 @@ func (p planner) touches(column table.Column) bool {
 
 // plan sorts the columns. Every file has those in supplied, and only some have those in partial.
 func (p planner) plan(supplied, partial []string) (made plan, err error) {
-	made.shape.Zone = p.settings.Zone.String()
+	made.shape.Zone, made.shape.Sharding = p.settings.Zone.String(), p.table.Sharding
 	var lacking, vanished []string
 	for _, column := range p.candidates() {
 		field := formats.Field{Column: column, Fill: p.fromDay(column)}

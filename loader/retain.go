@@ -127,13 +127,14 @@ func (r *retention) survey(ctx context.Context) (map[day.Day][]*expiry, error) {
 }
 
 func (r *retention) expiries(ctx context.Context, t *retained, limit day.Day) ([]*expiry, error) {
-	if err := r.locker.Steady(ctx, r.session.Conn(), t.Label, t.OID, func() error { return nil }); err != nil {
-		return nil, err
-	}
 	// An upsert's survey asks for no one day.
 	settings := t.Table
 	settings.Mode = config.Upsert
-	s, err := surveySite(ctx, r.session, t.Label, settings, limit)
+	var s site
+	err := r.locker.Steady(ctx, r.session.Conn(), t.Label, t.OID, func() (err error) {
+		s, err = surveySite(ctx, r.session, t.Label, settings, limit)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -109,6 +109,7 @@ func (x *execution) passing(err error) bool {
 		return false
 	}
 	return x.reached && db.Transient(err) || source.Transient(err) ||
+		partition.LostWorker(err) || errors.Is(err, partition.ErrReaders) ||
 		errors.Is(err, source.ErrChanged) || errors.Is(err, partition.ErrRedefined) || errors.Is(err, partition.ErrWritten)
 }
 
@@ -133,7 +134,8 @@ func rowsRefused(err error) bool {
 	const data, constraint, raised, tooLarge = "22", "23", "P0", "54000"
 	// A trigger can raise any SQLSTATE it likes.
 	server, ok := errors.AsType[*pgconn.PgError](err)
-	return db.Is(err, data, constraint, raised, tooLarge) || ok && server.Routine == "exec_stmt_raise" && !db.Transient(err)
+	return db.Is(err, data, constraint, raised, tooLarge) || partition.RefusedByWorker(err) ||
+		ok && server.Routine == "exec_stmt_raise" && !db.Transient(err)
 }
 
 // withoutValues turns the server's word on the data, which can quote it, into a refusal that keeps it apart.

@@ -95,7 +95,7 @@ func (l *load) stage(ctx context.Context, conn *pgx.Conn) error {
 		return err
 	}
 	return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
-		return l.runChecks(ctx, tx, partition.Scope{From: l.stages[0].SQL(), Where: "true"})
+		return l.runChecks(ctx, tx, l.stages[0].All())
 	})
 }
 

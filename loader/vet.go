@@ -106,14 +106,15 @@ func (l *load) runChecks(ctx context.Context, tx pgx.Tx, written partition.Scope
 		return nil
 	}
 	l.clock.enter("check", 0)
+	return written.ForChecks(ctx, tx, l.table, l.shape.Zone, func(written partition.Scope) error { return l.queryChecks(ctx, tx, written) })
+}
+
+func (l *load) queryChecks(ctx context.Context, tx pgx.Tx, written partition.Scope) error {
 	after, before := []partition.Scope{written}, []partition.Scope{l.dayScope()}
 	if l.byKeyAlone() {
 		replaced := l.shape.KeyIn(written.From)
 		rest := l.dayScope().And("not " + replaced)
 		after, before = append(after, rest), []partition.Scope{{From: l.table.SQL(), Where: replaced}, rest}
-	}
-	if _, err := tx.Exec(ctx, "set local timezone = "+db.Literal(l.shape.Zone)); err != nil {
-		return err
 	}
 	refusal := &fault.Refusal{}
 	var failed []string

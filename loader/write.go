@@ -161,6 +161,9 @@ func (l *load) conclude(ctx context.Context, tx pgx.Tx) error {
 		l.run.Unchanged += vetoed
 		l.warn("a trigger passed over %d rows, which count as unchanged", vetoed)
 	}
+	if err := l.changes.Settle(ctx, tx, l.mode == config.Upsert); err != nil {
+		return err
+	}
 	if l.stamp = l.changes.Stamp; l.version != nil {
 		l.version.Stamp = l.stamp.String()
 		if l.mode == config.Upsert {

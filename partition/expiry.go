@@ -210,7 +210,7 @@ func (e *Expiry) RefuseIfReferenced(ctx context.Context, q db.Querier, leaving [
 			}
 		}
 		for _, scope := range e.scopes() {
-			found, err := scope.And("exists (select from "+key.Table+" r where "+refers+")").Any(ctx, q)
+			found, err := scope.And("exists (select 1 from "+key.Table+" r where "+refers+")").Any(ctx, q)
 			if err != nil || found {
 				return cmp.Or(err, fault.Refusef("the rows are kept, because rows of %s point at them (foreign key %s): "+
 					"delete those, or give that table a retain that is no longer", key.Table, key.Name))
@@ -222,12 +222,10 @@ func (e *Expiry) RefuseIfReferenced(ctx context.Context, q db.Querier, leaving [
 
 // Delete deletes the rows, unless another row points at them, and returns how many.
 func (e *Expiry) Delete(ctx context.Context, tx pgx.Tx) (rows int64, err error) {
-	if slices.ContainsFunc(e.referrers(), func(key table.Referrer) bool { return key.Cascades }) {
-		// Nobody can make a row point at these between the look and the delete.
-		for _, scope := range e.scopes() {
-			if _, err := tx.Exec(ctx, "select count(*) from (select from "+scope.SQL()+" for update) held"); err != nil {
-				return 0, err
-			}
+	// Nobody can make a row point at these between the look and the delete.
+	if cascading := slices.DeleteFunc(e.referrers(), func(key table.Referrer) bool { return !key.Cascades }); len(cascading) > 0 {
+		if _, err := tx.Exec(ctx, pin(e.Table, e.scopes(), cascading)); err != nil {
+			return 0, err
 		}
 	}
 	if err := e.RefuseIfReferenced(ctx, tx, []*Expiry{e}); err != nil {

@@ -19,6 +19,7 @@ const insertedColumn = "loader:inserted"
 // else the rows to be replaced and the keys to be inserted. It returns how many rows.
 func (p *Patch) Keep(ctx context.Context, tx pgx.Tx, runID int64, whole bool) (int64, error) {
 	kept, columns := keptSQL(runID), p.Table.Stored()
+	p.kept = kept
 	// Under FOR ALL TABLES a new logged table would stop the subscribers.
 	unlogged := slices.ContainsFunc(p.Table.Publications, func(p table.Publication) bool { return p.AllTables })
 	_, err := tx.Exec(ctx, script([]string{

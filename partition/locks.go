@@ -138,7 +138,7 @@ func inTransaction(ctx context.Context, conn *pgx.Conn, opening string, work fun
 // is left for next time, and one that fails does not keep the others from running.
 func Drop(ctx context.Context, q db.Querier, statements []string) (failures error) {
 	for _, statement := range statements {
-		_, err := q.Exec(ctx, brief+block(nil, nil, statement))
+		_, err := q.Exec(ctx, brief+leeway+block(nil, nil, statement))
 		switch {
 		case err == nil || steppedBack(ctx, err):
 		case ctx.Err() != nil || db.Disconnected(err):

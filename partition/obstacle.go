@@ -45,7 +45,7 @@ func (m *Map) Survey(ctx context.Context, q db.Querier, d day.Day) (*Place, erro
 	if err == nil && slot.Missing() && slot.Default != nil {
 		// Only the owner can count on reading a partition directly, and forced row security can bar it from the parent.
 		from := cmp.Or(when(m.table.Owned, slot.Default.SQL()), m.table.SQL())
-		err = q.QueryRow(ctx, "select exists (select from "+from+" where "+slot.Check+")").Scan(&p.InDefault)
+		err = q.QueryRow(ctx, "select exists (select 1 from "+from+" where "+slot.Check+")").Scan(&p.InDefault)
 	}
 	if err == nil && slot.Schema != "" {
 		err = q.QueryRow(ctx, `

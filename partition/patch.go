@@ -40,6 +40,8 @@ type Patch struct {
 	locator                   []table.Column
 	inserts, updates, deletes *spool
 	xid                       uint32
+	// kept names what Keep has saved, and scratch begins the names of the lists of rows, if they are on workers.
+	kept, scratch string
 }
 
 // NewPatch returns an empty patch, which must be closed.
@@ -49,12 +51,13 @@ func NewPatch(t *table.Table, shape Shape, space *spill.Space) *Patch {
 	}
 	p := &Patch{Table: t, Shape: shape, inserts: newSpool(space), updates: newSpool(space), deletes: newSpool(space)}
 	p.locator = []table.Column{system("tableoid", "oid"), system("ctid", "tid"), system("xmin", "xid")}
+	p.shard()
 	return p
 }
 
 // Route has each row looked for in its own partition alone, for a patch whose scope has many.
 func (p *Patch) Route() {
-	if column := p.Table.Column(p.Table.PartitionColumn); column != nil && column.NotNull {
+	if column := p.Table.Column(p.Table.PartitionColumn); column != nil && column.NotNull && table.Position(p.locator, column.Name) < 0 {
 		p.locator = slices.Insert(p.locator, 2, *column)
 	}
 }
@@ -84,12 +87,24 @@ func (p *Patch) Note(c *rowset.Change, skip int) error {
 }
 
 func (p *Patch) temp(kind string) string {
+	if p.scratch != "" && (kind != "keys" || p.Shape.keyed()) {
+		return p.scratch + "_" + kind
+	}
 	return fmt.Sprintf("pg_temp.loader_%s_%d", kind, p.Table.OID)
+}
+
+// create makes an empty list of rows, which lasts no longer than the transaction.
+func (p *Patch) create(ctx context.Context, tx pgx.Tx, name string, columns []string) error {
+	if strings.HasPrefix(name, scratchPrefix) {
+		return createScratch(ctx, tx, p.Table, name, columns)
+	}
+	_, err := tx.Exec(ctx, "create table "+name+" ("+commas(columns)+") on commit drop")
+	return err
 }
 
 func (p *Patch) createTemp(ctx context.Context, tx pgx.Tx, kind string, columns []string, rows *spool, reshape func([]byte) []byte) error {
 	name := p.temp(kind)
-	if _, err := tx.Exec(ctx, "create table "+name+" ("+commas(columns)+") on commit drop"); err != nil {
+	if err := p.create(ctx, tx, name, columns); err != nil {
 		return err
 	}
 	_, err := rows.copyTo(ctx, tx.Conn(), name, len(columns), reshape)
@@ -108,11 +123,12 @@ func (p *Patch) Lookup(ctx context.Context, tx pgx.Tx, scope Scope, input *rowse
 		return scope, err
 	}
 	// Reading a row is several times cheaper than sending its key and looking for it.
-	if plan[0].Plan.Rows <= 3*float64(rows) {
+	// Citus makes no estimate.
+	if plan[0].Plan.Rows <= 3*float64(rows) && !Sharded(p.Table) {
 		return scope, nil
 	}
 	name, pick := p.temp("keys"), p.Shape.keyPicker()
-	if _, err := tx.Exec(ctx, "create table "+name+" ("+commas(definitions(p.Shape.keyColumns()))+") on commit drop"); err != nil {
+	if err := p.create(ctx, tx, name, definitions(p.Shape.keyColumns())); err != nil {
 		return scope, err
 	}
 	_, err := pgcopy.CopyIn(ctx, tx.Conn().PgConn(), "copy "+name+" from stdin (format binary)", func(w *pgcopy.Writer) error {
@@ -137,12 +153,16 @@ func (l Locker) BeginPatch(ctx context.Context, conn *pgx.Conn, tables []*table.
 		lock = patient + "lock table " + commas(names) + " in share update exclusive mode;" +
 			brief + "lock table " + commas(names) + " in exclusive mode;"
 	}
+	settings, err := l.beforePatch(ctx, conn, tables, holdWriters)
+	if err != nil {
+		return nil, err
+	}
 	err = l.retry(ctx, conn, oids, func([]int32) error {
 		if tx, err = conn.Begin(ctx); err != nil {
 			return err
 		}
 		// Rows are fetched in the order of their pages, which costs no more than a scan does for each.
-		if _, err = tx.Exec(ctx, lock+unhurried+"set local random_page_cost = 1; set constraints all deferred"); err != nil {
+		if _, err = tx.Exec(ctx, lock+unhurried+settings+"set local random_page_cost = 1; set constraints all deferred"); err != nil {
 			_ = tx.Rollback(context.WithoutCancel(ctx))
 		}
 		return err
@@ -175,6 +195,10 @@ func locatorName(column table.Column) string { return db.Ident(fit("loader:"+col
 func (p *Patch) found(alias string) string {
 	var conditions []string
 	for _, column := range p.locator {
+		if column.Name == "xmin" && Sharded(p.Table) {
+			// There it stands for the shard too, and other writers are held.
+			continue
+		}
 		conditions = append(conditions, alias+"."+column.SQL()+" = c."+locatorName(column))
 	}
 	return strings.Join(conditions, " and ")
@@ -230,6 +254,9 @@ func (p *Patch) Update(ctx context.Context, tx pgx.Tx) (int64, error) {
 	}
 	var assignments []string
 	for _, column := range p.Shape.Supplied {
+		if Sharded(p.Table) && column.Name == p.Table.Sharding.Column.Name {
+			continue
+		}
 		if !column.Always {
 			assignments = append(assignments, column.SQL()+" = "+value(column))
 			continue
@@ -238,7 +265,7 @@ func (p *Patch) Update(ctx context.Context, tx pgx.Tx) (int64, error) {
 			continue
 		}
 		var differs bool
-		query := fmt.Sprintf("select exists (select from %s and t.%s <> %s)", p.joined("updates"), column.SQL(), value(column))
+		query := fmt.Sprintf("select exists (select 1 from %s and t.%s <> %s)", p.joined("updates"), column.SQL(), value(column))
 		if err := tx.QueryRow(ctx, query, pgx.QueryExecModeExec).Scan(&differs); err != nil || differs {
 			return 0, cmp.Or(err, fault.Refusef("the input changes column %s of a stored row, which is GENERATED ALWAYS: make it GENERATED BY DEFAULT, or leave it out of the files", column.Name))
 		}
@@ -251,24 +278,32 @@ func (p *Patch) Update(ctx context.Context, tx pgx.Tx) (int64, error) {
 	if p.Reinsert {
 		statement = p.reinsertion()
 	}
-	written, err := p.write(ctx, tx, "updates", statement, p.updates.rows)
+	moved, err := p.move(ctx, tx)
+	if err != nil || moved == p.updates.rows {
+		return moved, err
+	}
+	written, err := p.write(ctx, tx, "updates", statement, p.updates.rows-moved)
 	p.wrote(written)
-	return written, err
+	return moved + written, err
 }
 
 func (p *Patch) reinsertion() string {
-	var values []string
+	var returned []string
 	for _, column := range p.Shape.Supplied {
-		values = append(values, value(column))
+		returned = append(returned, value(column))
 	}
-	for i, column := range p.Shape.Kept {
-		values = append(values, cmp.Or(when(i == 0, p.Shape.Touch), "t."+column.SQL()))
+	for _, column := range p.Shape.Kept {
+		returned = append(returned, "t."+column.SQL())
+	}
+	names := table.Names(slices.Concat(p.Shape.Supplied, p.Shape.Kept))
+	var values []string
+	for i, name := range names {
+		values = append(values, cmp.Or(when(i == len(p.Shape.Supplied), p.Shape.Touch), db.Ident(name)))
 	}
 	// The count makes the deletes end before the first insert.
 	return fmt.Sprintf(`with gone as (delete from %s t using %s c where %s and %s returning %s)
-		insert into %[1]s (%[6]s) overriding system value select * from gone where (select count(*) from gone) > 0`,
-		p.Table.SQL(), p.temp("updates"), p.Scope.Where, p.found("t"), commas(values),
-		db.Idents("", table.Names(slices.Concat(p.Shape.Supplied, p.Shape.Kept))))
+		insert into %[1]s (%[6]s) overriding system value select %s from gone where (select count(*) from gone) > 0`,
+		p.Table.SQL(), p.temp("updates"), p.Scope.Where, p.found("t"), commas(returned), db.Idents("", names), commas(values))
 }
 
 // Insert inserts, in the order of the files, and returns how many rows.
@@ -323,10 +358,10 @@ func (p *Patch) Pointing(ctx context.Context, tx pgx.Tx, referrers []table.Refer
 		}
 		refers := fmt.Sprintf("(%s) = (%s)", db.Idents("r.", key.Columns), db.Idents("t.", key.TargetColumns))
 		if key.OID == p.Table.OID {
-			refers += " and not exists (select from " + p.temp("deletes") + " c where " + p.found("r") + ")"
+			refers += " and not exists (select 1 from " + p.temp("deletes") + " c where " + p.found("r") + ")"
 		}
 		var points bool
-		query := "select exists (select from " + key.Table + " r, " + p.joined("deletes") + " and " + refers + ")"
+		query := "select exists (select 1 from " + key.Table + " r, " + p.joined("deletes") + " and " + refers + ")"
 		if err := tx.QueryRow(ctx, query, pgx.QueryExecModeExec).Scan(&points); err != nil || points {
 			return key.Table, err
 		}

@@ -35,6 +35,9 @@ type Preview struct {
 	Others Scope
 	// Unrivalled says that none of them can conflict with the preview's in an index.
 	Unrivalled bool
+
+	// fetches are the statements that the rules need to have run.
+	fetches []string
 }
 
 // SQL returns the temporary table's name.

@@ -35,6 +35,10 @@ func (p *Patch) Claim(ctx context.Context, tx pgx.Tx) error {
 	if p.deletes.rows == 0 {
 		return nil
 	}
+	if Sharded(p.Table) {
+		_, err := tx.Exec(ctx, pin(p.Table, nil, p.Table.Referrers))
+		return err
+	}
 	_, err := p.write(ctx, tx, "deletes", "select from "+p.joined("deletes")+" for update of t", p.deletes.rows)
 	return err
 }

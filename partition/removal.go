@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/jackc/pgx/v5"
+
+	"warehouse-loader/internal/table"
 )
 
 // Removal detaches and drops the partitions of surveyed expiries in one transaction, under a swap's locks.
@@ -21,8 +23,10 @@ type Removal struct {
 func (r Removal) Run(ctx context.Context, conn *pgx.Conn) (lockMS float64, err error) {
 	var locks, statements []string
 	var relations []uint32
+	var tables []*table.Table
 	for _, e := range r.Expiries {
 		locks, relations = append(locks, "only "+e.Table.SQL()), append(relations, e.Table.OID)
+		tables = append(tables, e.Table)
 		for _, p := range e.Partitions {
 			locks, relations = append(locks, p.SQL()), append(relations, p.OID)
 			statements = append(statements, "alter table "+e.Table.SQL()+" detach partition "+p.SQL(), "drop table "+p.SQL())
@@ -40,7 +44,7 @@ func (r Removal) Run(ctx context.Context, conn *pgx.Conn) (lockMS float64, err e
 			return err
 		}
 		defer func() { _ = tx.Rollback(context.WithoutCancel(ctx)) }()
-		if _, err := tx.Exec(ctx, lineUp(locks, locks)); err != nil {
+		if _, err := tx.Exec(ctx, beforeDDL(tables)+lineUp(locks, locks)); err != nil {
 			return err
 		}
 		for _, e := range r.Expiries {
@@ -51,7 +55,7 @@ func (r Removal) Run(ctx context.Context, conn *pgx.Conn) (lockMS float64, err e
 		if err := r.Record(tx); err != nil {
 			return err
 		}
-		lockMS, err = commitLocked(ctx, conn, settledDumps, relations, locks, statements, r.RecordLock)
+		lockMS, err = exclusive{tables, relations, locks, statements, r.RecordLock}.commit(ctx, conn, settledDumps)
 		return err
 	})
 	return lockMS, err

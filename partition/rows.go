@@ -27,6 +27,8 @@ type Shape struct {
 	Key   []table.Term
 	// Zone is the session's while defaults and triggers run.
 	Zone string
+	// Sharding is that of the table.
+	Sharding *table.Sharding
 }
 
 // KeyNames returns the names of the key's columns.
@@ -50,7 +52,7 @@ func (s Shape) sameKey() string {
 
 // KeyIn is true where the row t has the key of a row in relation.
 func (s Shape) KeyIn(relation string) string {
-	return "exists (select from " + relation + " k where " + s.sameKey() + ")"
+	return "exists (select 1 from " + s.keysOf(relation) + " k where " + s.sameKey() + ")"
 }
 
 func (s Shape) keyColumns() []table.Column {
@@ -149,7 +151,7 @@ func (r Reading) Read(ctx context.Context, conn *pgx.Conn, stored *rowset.Stored
 		list = append(list, selectList(r.Patch.locator[:len(r.Patch.locator)-1])...)
 	}
 	var stamp Stamp
-	err := copyOut(ctx, conn, "select "+commas(list)+", t.xmin from "+r.Scope.SQL(), func(row []byte) error {
+	err := copyOut(ctx, conn, "select "+commas(list)+", "+r.Scope.writer()+" from "+r.Scope.SQL(), func(row []byte) error {
 		stamp.Add(xminOf(row), 1)
 		if r.Patch == nil {
 			row = row[:len(row)-xminSize]

@@ -46,6 +46,9 @@ func (s *Stage) name() string { return fmt.Sprintf("stage_%d", s.RunID) }
 // SQL returns the stage's quoted name.
 func (s *Stage) SQL() string { return db.Ident(privateSchema, s.name()) }
 
+// All returns the staged rows as a scope.
+func (s *Stage) All() Scope { return Scope{From: s.SQL(), Where: "true", Sharding: s.Table.Sharding} }
+
 func (s *Stage) alter(format string, args ...any) string {
 	return "alter table " + s.SQL() + " " + fmt.Sprintf(format, args...)
 }
@@ -84,7 +87,8 @@ func (s *Stage) Create(ctx context.Context, conn *pgx.Conn, shape Shape) error {
 		}
 	}
 	statements = append(statements, s.beforeRows()...)
-	return s.Locker.exec(ctx, conn, s.relations(), asynchronous+"set local default_tablespace = '';"+script(statements))
+	return s.Locker.exec(ctx, conn, s.relations(), asynchronous+"set local default_tablespace = '';"+
+		briefly(s.Table, script(statements))+distribute(s.Table, s.SQL(), ""))
 }
 
 // revokeDefaults takes back what default privileges have granted on a new table.
@@ -127,8 +131,10 @@ func (s *Stage) Copy(ctx context.Context, conn *pgx.Conn, rows Outcome) error {
 		})
 	})
 	s.Stamp = Stamp{}
-	s.Stamp.Add(xid, copied)
-	return err
+	if s.Stamp.Add(xid, copied); err != nil {
+		return err
+	}
+	return s.restamp(ctx, conn)
 }
 
 // Index builds the indexes, up to workers at once, and adds all else that the
@@ -146,7 +152,7 @@ func (s *Stage) Index(ctx context.Context, conn *pgx.Conn, pool *pgxpool.Pool, w
 			if len(builds) > 1 {
 				build = "set local max_parallel_maintenance_workers = 0;" + build
 			}
-			_, err := pool.Exec(groupCtx, asynchronous+build)
+			_, err := pool.Exec(groupCtx, asynchronous+apart(s.Table, build+";"))
 			return err
 		})
 	}
@@ -173,7 +179,7 @@ func (s *Stage) finish(ctx context.Context, conn *pgx.Conn, builds []string) err
 		statements = append(statements, "analyze "+s.SQL())
 	}
 	// This commit waits for the disk and for standbys, so that the one under the lock has little to wait for.
-	if _, err := conn.Exec(ctx, script(statements)); err != nil {
+	if _, err := conn.Exec(ctx, apart(s.Table, script(statements))); err != nil {
 		return err
 	}
 	// Adding a foreign key locks its target against writes; validating it does not.
@@ -181,7 +187,7 @@ func (s *Stage) finish(ctx context.Context, conn *pgx.Conn, builds []string) err
 		name := db.Ident(key.Name)
 		unchecked := strings.HasSuffix(key.Definition, " NOT VALID") || strings.HasSuffix(key.Definition, " NOT ENFORCED")
 		add := s.alter("add constraint %s %s %s;", name, key.Definition, when(!unchecked, "not valid"))
-		if err := s.Locker.exec(ctx, conn, s.relations(), add+comment("constraint "+name+" on "+s.SQL(), key.Comment)); err != nil {
+		if err := s.Locker.exec(ctx, conn, s.relations(), briefly(s.Table, add+comment("constraint "+name+" on "+s.SQL(), key.Comment))); err != nil {
 			return err
 		}
 		if _, err := conn.Exec(ctx, when(!unchecked, s.alter("validate constraint %s", name))); err != nil {

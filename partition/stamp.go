@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"warehouse-loader/internal/db"
+	"warehouse-loader/internal/table"
 )
 
 // Stamp sums up which transactions wrote a set of rows. A committed transaction
@@ -31,6 +32,8 @@ func (s Stamp) String() string { return fmt.Sprintf("%d:%016x", s.Rows, s.sum) }
 type Scope struct {
 	From  string
 	Where string
+	// Sharding is that of the table; a stamp needs it.
+	Sharding *table.Sharding
 }
 
 // SQL returns what follows FROM in a query of the rows.
@@ -38,7 +41,8 @@ func (s Scope) SQL() string { return s.From + " t where " + s.Where }
 
 // And narrows the scope.
 func (s Scope) And(condition string) Scope {
-	return Scope{From: s.From, Where: s.Where + " and " + condition}
+	s.Where += " and " + condition
+	return s
 }
 
 // Stamp reads the rows' stamp.
@@ -46,7 +50,7 @@ func (s Scope) Stamp(ctx context.Context, q db.Querier) (Stamp, error) {
 	var stamp Stamp
 	var xid uint32
 	var count int64
-	rows, _ := q.Query(ctx, "select t.xmin, count(*) from "+s.SQL()+" group by 1", pgx.QueryExecModeExec)
+	rows, _ := q.Query(ctx, "select "+s.writer()+", count(*) from "+s.SQL()+" group by 1", pgx.QueryExecModeExec)
 	_, err := pgx.ForEachRow(rows, []any{&xid, &count}, func() error {
 		stamp.Add(xid, count)
 		return nil
@@ -56,7 +60,7 @@ func (s Scope) Stamp(ctx context.Context, q db.Querier) (Stamp, error) {
 
 // Any reports whether the scope has a row.
 func (s Scope) Any(ctx context.Context, q db.Querier) (found bool, err error) {
-	err = q.QueryRow(ctx, "select exists (select from "+s.SQL()+")", pgx.QueryExecModeExec).Scan(&found)
+	err = q.QueryRow(ctx, "select exists (select 1 from "+s.SQL()+")", pgx.QueryExecModeExec).Scan(&found)
 	return found, err
 }
 

@@ -48,6 +48,11 @@ func (w Swap) Run(ctx context.Context, conn *pgx.Conn) (lockMS float64, err erro
 		}
 		relations = append(relations, s.relations()...)
 	}
+	if slices.ContainsFunc(w.Stages, func(s *Stage) bool { return s.Stamp.Rows > 0 }) {
+		if err := w.Stages[0].Locker.outwait(ctx, conn, w.tables()...); err != nil {
+			return 0, err
+		}
+	}
 	const mostCrossings = 4
 	crossings := 0
 	err = w.Stages[0].Locker.retry(ctx, conn, relations, func(settledDumps []int32) error {
@@ -90,7 +95,7 @@ func (w Swap) prepare(ctx context.Context, tx pgx.Tx, wholeTable bool) error {
 			hold = present(append(hold, when(wholeTable, "only "+s.Table.SQL()), s.Old.SQL()))
 		}
 	}
-	_, err := tx.Exec(ctx, lineUp(queue, hold)+"select set_config('loader.seen', "+w.unlockedTraits()+", true)")
+	_, err := tx.Exec(ctx, beforeDDL(w.tables())+lineUp(queue, hold)+"select set_config('loader.seen', "+w.unlockedTraits()+", true)")
 	const noTable = "42P01"
 	if db.Is(err, noTable) {
 		return ErrRedefined
@@ -105,7 +110,7 @@ func (w Swap) prepare(ctx context.Context, tx pgx.Tx, wholeTable bool) error {
 		if s.Old == nil {
 			continue
 		}
-		if now, err := (Scope{From: s.Old.SQL(), Where: "true"}).Stamp(ctx, tx); err != nil || now != s.Replaces {
+		if now, err := (Scope{From: s.Old.SQL(), Where: "true", Sharding: s.Table.Sharding}).Stamp(ctx, tx); err != nil || now != s.Replaces {
 			return cmp.Or(err, ErrWritten)
 		}
 	}
@@ -118,6 +123,14 @@ func (w Swap) prepare(ctx context.Context, tx pgx.Tx, wholeTable bool) error {
 func lineUp(queue, hold []string) string {
 	return patient + "lock table " + commas(queue) + " in share update exclusive mode;" +
 		when(len(hold) > 0, brief+"lock table "+commas(hold)+" in share row exclusive mode;") + unhurried
+}
+
+func (w Swap) tables() []*table.Table {
+	var tables []*table.Table
+	for _, s := range w.Stages {
+		tables = append(tables, s.Table)
+	}
+	return tables
 }
 
 func (w Swap) replaced() []uint32 {
@@ -194,19 +207,31 @@ func (w Swap) exchange(ctx context.Context, conn *pgx.Conn, settledDumps []int32
 	if len(wanted) == 0 {
 		w.RecordLock = nil
 	}
-	return commitLocked(ctx, conn, settledDumps, wanted, locks, statements, w.RecordLock)
+	return exclusive{w.tables(), wanted, locks, statements, w.RecordLock}.commit(ctx, conn, settledDumps)
 }
 
-// commitLocked takes the exclusive locks, runs the statements and commits. Wanted are all the relations that they lock exclusively.
-func commitLocked(ctx context.Context, conn *pgx.Conn, settledDumps []int32, wanted []uint32, locks, statements []string, recordLock func(string) string) (float64, error) {
-	statements = append([]string{
-		yieldTo(wanted),
-		"lock table " + commas(locks) + " in access exclusive mode",
+// exclusive is the end of a transaction, for which readers wait.
+type exclusive struct {
+	tables []*table.Table
+	// wanted are all the relations that the locks and the statements lock exclusively.
+	wanted            []uint32
+	locks, statements []string
+	recordLock        func(milliseconds string) string
+}
+
+// commit takes the locks, runs the statements and commits.
+func (e exclusive) commit(ctx context.Context, conn *pgx.Conn, settledDumps []int32) (float64, error) {
+	locking := []string{
+		yieldTo(e.wanted),
+		"lock table " + commas(e.locks) + " in access exclusive mode",
 		"perform set_config('loader.locked_at', clock_timestamp()::text, true)",
-	}, statements...)
-	message := brief + block(settledDumps, wanted, statements...) + unhurried
-	if recordLock != nil {
-		message += recordLock("extract(epoch from clock_timestamp() - current_setting('loader.locked_at')::timestamptz) * 1000") + ";"
+	}
+	message := brief + block(settledDumps, e.wanted, slices.Concat(locking, e.statements)...) + unhurried
+	if Sharded(e.tables...) {
+		message = e.inTwoSteps(locking, settledDumps)
+	}
+	if e.recordLock != nil {
+		message += e.recordLock("extract(epoch from clock_timestamp() - current_setting('loader.locked_at')::timestamptz) * 1000") + ";"
 	}
 	// Once this is sent, an interrupt must not leave it open whether it committed.
 	results, err := conn.PgConn().Exec(context.WithoutCancel(ctx), message+"commit").ReadAll()
@@ -229,7 +254,7 @@ func (s *Stage) fenceDefault(ctx context.Context, conn *pgx.Conn) error {
 	}
 	const quickToScan = 1 << 20
 	var size int64
-	err := conn.QueryRow(ctx, "select coalesce(sum(pg_relation_size(relid)), 0) from pg_partition_tree($1::oid)", s.Default.OID).Scan(&size)
+	err := conn.QueryRow(ctx, "select coalesce(sum("+sizeOf(s.Table)+"), 0) from pg_partition_tree($1::oid)", s.Default.OID).Scan(&size)
 	if err != nil || size <= quickToScan {
 		return err
 	}
@@ -238,7 +263,7 @@ func (s *Stage) fenceDefault(ctx context.Context, conn *pgx.Conn) error {
 		// The fence turns away rows of the day, so it waits for the same locks as the swap that removes it.
 		lock := "lock table only " + s.Table.SQL() + ", " + s.Default.SQL()
 		_, err := conn.Exec(ctx, patient+lock+" in share update exclusive mode;"+brief+lock+" in access exclusive mode;"+
-			fmt.Sprintf("%s drop constraint if exists %s, add constraint %[2]s check (not (%s)) not valid", alter, s.fence(), s.Check))
+			briefly(s.Table, fmt.Sprintf("%s drop constraint if exists %s; %[1]s add constraint %[2]s check (not (%s)) not valid", alter, s.fence(), s.Check)))
 		return err
 	})
 	if s.fenced = err == nil; s.fenced {

@@ -33,7 +33,13 @@ type rule struct {
 // A foreign key looks in the preview of its target, if that is among the previews.
 func (p *Preview) Trace(ctx context.Context, tx pgx.Tx, previews []*Preview, visit func(Violation) error) error {
 	// A row that is bad in itself must not cost a good one its place in a unique index.
-	for _, rules := range [][]rule{p.rowRules(previews), p.indexRules()} {
+	rounds := [][]rule{p.rowRules(previews), p.indexRules()}
+	for _, fetch := range p.fetches {
+		if _, err := tx.Exec(ctx, fetch); err != nil {
+			return err
+		}
+	}
+	for _, rules := range rounds {
 		found := false
 		for _, r := range rules {
 			v := Violation{Column: strings.Join(r.columns, ", "), Cause: r.cause}
@@ -65,7 +71,7 @@ func (p *Preview) Constrained(shape Shape, byKeyAlone bool) bool {
 		}
 		restricts := func(c table.Column) bool {
 			mayBeNull := !p.Table.Column(c.Name).NotNull || table.Position(shape.Supplied, c.Name) < 0 && c.Default == ""
-			return len(c.Type.Checks) > 0 || c.NotNull && mayBeNull
+			return len(c.Type.Checks) > 0 || mayLackShard(p.Table, c) || c.NotNull && mayBeNull
 		}
 		beyondKey := func(i table.Index) bool {
 			return i.Exclusion || i.Unique && !(keyHolds && slices.Equal(i.Terms, shape.Key))
@@ -85,7 +91,7 @@ func (p *Preview) rowRules(previews []*Preview) []rule {
 	}
 	for _, column := range p.Table.Columns {
 		one := []string{column.Name}
-		if column.NotNull || p.Old != nil && p.Old.Column(column.Name).NotNull {
+		if column.NotNull || mayLackShard(p.Table, column) || p.Old != nil && p.Old.Column(column.Name).NotNull {
 			rules = append(rules, rule{one, "t." + column.SQL() + " is not distinct from null", "the column is NOT NULL"})
 		}
 		for _, check := range column.Type.Checks {
@@ -99,18 +105,18 @@ func (p *Preview) rowRules(previews []*Preview) []rule {
 		case c.Target == "":
 			rules = append(rules, rule{c.Columns, "not (" + c.Condition + ")", fmt.Sprintf("breaks constraint %s: %s", c.Name, c.Definition)})
 		default:
-			rules = append(rules, foreignKeyRule(c, previews))
+			rules = append(rules, p.foreignKeyRule(c, previews))
 		}
 	}
 	return rules
 }
 
-func foreignKeyRule(key table.Constraint, previews []*Preview) rule {
-	target := key.Target
-	for _, p := range previews {
-		if p.Table.OID == key.TargetOID {
-			target = Rows(p.Table, p.All(), p.Others)
-		}
+func (p *Preview) foreignKeyRule(key table.Constraint, previews []*Preview) rule {
+	var target string
+	if at := slices.IndexFunc(previews, func(other *Preview) bool { return other.Table.OID == key.TargetOID }); at >= 0 {
+		target = Rows(previews[at].Table, previews[at].All(), p.near(previews[at].Others, key.TargetColumns, key.Columns))
+	} else {
+		target = p.near(Scope{From: key.Target, Where: "true"}, key.TargetColumns, key.Columns).From
 	}
 	columns := db.Idents("t.", key.Columns)
 	applies := "row(" + columns + ") is not null"
@@ -125,7 +131,7 @@ func foreignKeyRule(key table.Constraint, previews []*Preview) rule {
 // indexRules blame, of the rows that conflict, a changed one before an unchanged one, and a later one before an earlier.
 func (p *Preview) indexRules() []rule {
 	var rules []rule
-	indexes := slices.Clone(p.Table.Indexes)
+	indexes, rivals := slices.Clone(p.Table.Indexes), p.rivals()
 	if p.Old != nil {
 		indexes = append(indexes, slices.DeleteFunc(slices.Clone(p.Old.Indexes), func(i table.Index) bool { return i.Parent != 0 })...)
 	}
@@ -150,7 +156,7 @@ func (p *Preview) indexRules() []rule {
 		}
 		if i < len(p.Table.Indexes) && !p.Unrivalled {
 			blamed += fmt.Sprintf(" union all select at from %s a where exists (select from (select %s from %s) b where %s)",
-				own, commas(terms), p.Others.And("("+indexed+")").SQL(), conflict)
+				own, commas(terms), rivals.And("("+indexed+")").SQL(), conflict)
 		}
 		rules = append(rules, rule{present(columns), "t." + position + " in (" + blamed + ")", "conflicts with another row in index " + index.Name})
 	}

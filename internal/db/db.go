@@ -45,6 +45,7 @@ const sessionSettings = `
 	set jit = off; set synchronize_seqscans = off; set client_min_messages = error;
 	set tcp_keepalives_idle = 15; set tcp_keepalives_interval = 5; set tcp_keepalives_count = 5;
 	select set_config('transaction_timeout', '0', false) where current_setting('transaction_timeout', true) <> '0';
+	select set_config('citus.propagate_set_commands', 'none', false) where current_setting('citus.propagate_set_commands', true) <> 'none';
 	select set_config('synchronous_commit', 'local', false) where current_setting('synchronous_commit') = 'off';
 	select set_config('client_connection_check_interval', '1s', false) where version() !~* 'windows|mingw|visual c|msvc'`
 

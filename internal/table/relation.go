@@ -14,6 +14,8 @@ type Relation struct {
 	Owner string
 	// Owned says that the connected role has the owner's privileges.
 	Owned bool
+	// Citus says that the database has that extension.
+	Citus bool
 	// Strategy is "r", "l" or "h" for a partitioned table.
 	Strategy string
 	// PartitionColumn is empty unless the partition key is one plain column.

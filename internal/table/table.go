@@ -21,6 +21,8 @@ var ErrNotFound = fault.Usagef("no such table")
 type Table struct {
 	Relation
 	Partitions []Partition
+	// Sharding is nil unless Citus distributes the table.
+	Sharding *Sharding
 }
 
 // Partition is one partition and its bound, as FOR VALUES ... or DEFAULT.
@@ -74,7 +76,11 @@ func Read(ctx context.Context, q db.Querier, name string) (*Table, error) {
 	if err := q.SendBatch(ctx, batch).Close(); err != nil {
 		return nil, fmt.Errorf("table %s: %w", name, notFound(err))
 	}
-	return t, nil
+	var err error
+	if t.Citus {
+		t.Sharding, err = readSharding(ctx, q, t)
+	}
+	return t, err
 }
 
 // ReadRelation describes one relation, given its quoted name.

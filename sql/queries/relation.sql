@@ -9,6 +9,7 @@ select json_build_object(
   'Options', c.reloptions || array(select 'toast.' || unnest(reloptions) from pg_class where oid = c.reltoastrelid),
   'RowSecurity', c.relrowsecurity, 'ForceRowSecurity', c.relforcerowsecurity,
   'ReplicaIdentity', c.relreplident,
+  'Citus', to_regclass('pg_catalog.pg_dist_partition') is not null,
   'Strategy', p.partstrat,
   'PartitionColumn', (select attname from pg_attribute
                       where attrelid = c.oid and attnum = p.partattrs[0] and p.partnatts = 1),
