@@ -3,6 +3,7 @@ package configs_test
 
 import (
 	"bytes"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
@@ -92,7 +93,7 @@ func TestAlertsAndDocsNameRealMetrics(t *testing.T) {
 		t.Fatal(err)
 	}
 	served := httptest.NewRecorder()
-	handler.ServeHTTP(served, httptest.NewRequest("GET", "http://localhost/metrics", nil))
+	handler.ServeHTTP(served, httptest.NewRequest(http.MethodGet, "http://localhost/metrics", nil))
 	metrics := served.Body.String()
 	_, documented, _ := strings.Cut(read(t, "../docs/operations.md"), "\n## Metrics")
 	documented, _, _ = strings.Cut(documented, "\n## ")

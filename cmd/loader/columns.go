@@ -10,7 +10,7 @@ import (
 )
 
 // printColumns prints rows under a header. A title that ends in > is that of a column of numbers.
-func (a *app) printColumns(indent string, titles []string, rows [][]string) {
+func (a *app) printColumns(titles []string, rows [][]string) {
 	header := make([]string, len(titles))
 	for i, title := range titles {
 		header[i] = strings.TrimSuffix(title, ">")
@@ -30,7 +30,7 @@ func (a *app) printColumns(indent string, titles []string, rows [][]string) {
 				row[i] = padding + cell
 			}
 		}
-		a.printf("%s%s\n", indent, strings.TrimRight(strings.Join(row, "  "), " "))
+		a.printf("%s\n", strings.TrimRight(strings.Join(row, "  "), " "))
 	}
 }
 

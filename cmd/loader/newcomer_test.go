@@ -128,7 +128,8 @@ func TestProgressOnATerminal(t *testing.T) {
 	f.Write("a.csv", "id,qty\n1,5\n")
 	load := f.Command()
 	cmd := exec.Command("script", "-qec", load.Path+" reload --table orders --day 2026-09-06 --file a.csv --json >result", os.DevNull)
-	cmd.Dir, cmd.Env = load.Dir, append(load.Env, "TERM=xterm")
+	cmd.Dir, cmd.Env = load.Dir, load.Env
+	cmd.Env = append(cmd.Env, "TERM=xterm")
 	screen, err := cmd.Output()
 	result, _ := os.ReadFile(filepath.Join(f.Dir, "result"))
 	if err != nil || !json.Valid(result) || !regexp.MustCompile(`(?s)public.orders 2026-09-06 write +\[[ =]+\].*\x1b\[J[^\n]*WRN[^\n]*\n$`).Match(screen) {

@@ -126,7 +126,7 @@ func (a *app) printRuns(runs []runlog.Run) {
 			human.Count(r.Updated), human.Count(r.Deleted), human.Count(r.Rejected), overview.Took(r), r.StartedAt.UTC().Format("2006-01-02 15:04"),
 		})
 	}
-	a.printColumns("", []string{"RUN>", "TABLE", "DAY", "STATUS", "MODE", "READ>", "INSERTED>", "UPDATED>", "DELETED>", "REJECTED>", "TOOK>", "STARTED (UTC)"}, rows)
+	a.printColumns([]string{"RUN>", "TABLE", "DAY", "STATUS", "MODE", "READ>", "INSERTED>", "UPDATED>", "DELETED>", "REJECTED>", "TOOK>", "STARTED (UTC)"}, rows)
 }
 
 func (a *app) showRun(ctx context.Context, idText string, asJSON bool) error {
@@ -172,7 +172,7 @@ func (a *app) printFiles(files []runlog.File) {
 	}
 	if rows != nil {
 		a.printf("\n")
-		a.printColumns("", []string{"FILE", "SIZE>", "ROWS>", "CHECKSUM"}, rows)
+		a.printColumns([]string{"FILE", "SIZE>", "ROWS>", "CHECKSUM"}, rows)
 	}
 }
 
@@ -183,7 +183,7 @@ func (a *app) printRejects(rejects []overview.Reject) {
 	}
 	if rows != nil {
 		a.printf("\n")
-		a.printColumns("", []string{"REJECTED IN", "LINE>", "COLUMN", "VALUE", "CAUSE"}, rows)
+		a.printColumns([]string{"REJECTED IN", "LINE>", "COLUMN", "VALUE", "CAUSE"}, rows)
 	}
 	if len(rows) == overview.MostRejects {
 		a.printf("These are the first %d; loader.rejects has the others.\n", len(rows))

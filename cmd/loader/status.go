@@ -72,7 +72,7 @@ func (a *app) printStatus(tables []*overview.Table, now time.Time) {
 		}
 		rows = append(rows, []string{t.Name, t.State, watermark, last, next, gaps})
 	}
-	a.printColumns("", []string{"TABLE", "STATE", "WATERMARK", "LAST RUN", "NEXT RUN", "GAPS"}, rows)
+	a.printColumns([]string{"TABLE", "STATE", "WATERMARK", "LAST RUN", "NEXT RUN", "GAPS"}, rows)
 }
 
 func lateness(tables []*overview.Table) error {

@@ -18,7 +18,7 @@ groups:
           summary: "{{ $labels.instance }} cannot read the run log; try loader check"
 
       - alert: LoaderDayLate
-        expr: max by (table) (loader_late_days) > 0
+        expr: max by (table) (loader_late_gaps) > 0
         for: 5m
         labels: {severity: critical}
         annotations:

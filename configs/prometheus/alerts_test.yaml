@@ -6,8 +6,8 @@ tests:
     input_series:
       - {series: 'up{job="loader",instance="a"}', values: 1x60 0x30}
       - {series: 'loader_database_up{instance="a"}', values: 1x60 0x30}
-      - {series: 'loader_late_days{table="t",instance="a"}', values: 0x60 2x30}
-      - {series: 'loader_late_days{table="t",instance="b"}', values: 0x60 2x30}
+      - {series: 'loader_late_gaps{table="t",instance="a"}', values: 0x60 2x30}
+      - {series: 'loader_late_gaps{table="t",instance="b"}', values: 0x60 2x30}
       - {series: 'loader_runs_total{table="t",status="refused"}', values: 4x60 5x30}
       - {series: 'loader_runs_total{table="t",status="failed"}', values: 0x30 1x29 1+1x30}
       - {series: 'loader_last_run_lock_seconds{table="t"}', values: 0.004x60 0.9x30}

@@ -45,9 +45,9 @@ func TestATableThatNoPassHasSeen(t *testing.T) {
 	f := loadertest.New(t, ordersDDL)
 	settings := scheduled("orders")
 	settings.Zone, _ = time.LoadLocation("Asia/Tokyo")
-	expect := func(hour time.Duration, want string) {
+	expect := func(hour int, want string) {
 		t.Helper()
-		s := standing(f, (loadertest.Day + 1).Start(settings.Zone).Add(hour*time.Hour), settings)
+		s := standing(f, (loadertest.Day + 1).Start(settings.Zone).Add(time.Duration(hour)*time.Hour), settings)
 		if got := fmt.Sprintf("%s %s, %d late, lag %d: %s", s.Name, s.State, s.LateDays, *s.LagDays, s.ListGaps(9)); got != "public.orders "+want {
 			t.Errorf("got %s, want %s", got, want)
 		}

@@ -84,7 +84,7 @@ func (s *site) home(r *http.Request) (view, error) {
 		return view{}, err
 	}
 	troubled := slices.DeleteFunc(slices.Clone(tables), func(t *overview.Table) bool { return !t.Troubled() })
-	tables = append(troubled, slices.DeleteFunc(tables, (*overview.Table).Troubled)...)
+	tables = slices.Concat(troubled, slices.DeleteFunc(tables, (*overview.Table).Troubled))
 	data := homePage{
 		Headline: headline(tables, len(troubled)), Earlier: linkWith(r, "back", back+1),
 		Legend: []string{"loaded", "missing", "late", "refused", "failed", "skipped"},

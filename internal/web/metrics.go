@@ -98,9 +98,9 @@ func (s *site) gather(ctx context.Context, into *scrape) error {
 func (s *scrape) addTables(tables []*overview.Table) {
 	success := s.gauge("last_success_timestamp_seconds", "When the latest load that succeeded ended.", "table")
 	watermark := s.gauge("watermark_timestamp_seconds", "Start of the last day with no gap before it.", "table")
-	lag := s.gauge("watermark_lag_days", "Days from the watermark to yesterday.", "table")
-	gaps := s.gauge("gap_days", "Days that are owed and neither loaded nor skipped.", "table")
-	late := s.gauge("late_days", "Gaps that are past their deadline.", "table")
+	lag := s.gauge("watermark_lag_seconds", "From the watermark to yesterday, in steps of a day.", "table")
+	gaps := s.gauge("gaps", "Days that are owed and neither loaded nor skipped.", "table")
+	late := s.gauge("late_gaps", "Gaps that are past their deadline.", "table")
 	duration := s.gauge("last_run_duration_seconds", "Time that the latest run took, once it has ended.", "table")
 	lock := s.gauge("last_run_lock_seconds", "Time for which the latest run held an exclusive lock, once it has ended.", "table")
 	for _, t := range tables {
@@ -113,7 +113,7 @@ func (s *scrape) addTables(tables []*overview.Table) {
 			watermark(float64(t.Watermark.Start(t.Zone).Unix()), t.Name)
 		}
 		if t.LagDays != nil {
-			lag(float64(*t.LagDays), t.Name)
+			lag(float64(*t.LagDays)*(24*time.Hour).Seconds(), t.Name)
 		}
 		if r := t.LastRun; r != nil && r.DurationMS != nil && r.LockMS != nil {
 			duration(float64(*r.DurationMS)/1000, t.Name)

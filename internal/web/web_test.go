@@ -120,7 +120,7 @@ func TestMetricsShowLoadsOfOtherProcesses(t *testing.T) {
 	var want []string
 	for _, line := range []string{
 		`loader_rows_total{kind="inserted",T} 3`, `loader_rows_total{kind="updated",T} 1`, `loader_rows_total{kind="deleted",T} 1`,
-		`loader_runs_total{status="refused",T} 1`, `loader_runs_total{status="failed",T} 0`, `loader_watermark_lag_days{T} 3`, `loader_late_days{T} 2`,
+		`loader_runs_total{status="refused",T} 1`, `loader_runs_total{status="failed",T} 0`, `loader_watermark_lag_seconds{T} 259200`, `loader_late_gaps{T} 2`,
 		`loader_outbox_backlog{destination="hook"} 1`,
 	} {
 		want = append(want, strings.Replace(line, "T", `table="public.\"<i>orders\""`, 1)+"\n")
