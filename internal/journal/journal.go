@@ -140,6 +140,9 @@ func (j *Journal) replay(ctx context.Context, e *entry) error {
 			return nil
 		}
 		e.Message.Table, e.Message.RunID = e.Runs[0].Table, e.Runs[0].ID
+		for i := range e.Message.Group {
+			e.Message.Group[i].Table, e.Message.Group[i].RunID = e.Runs[i].Table, e.Runs[i].ID
+		}
 		return j.outbox.Enqueue(ctx, tx, e.Message, e.Delivered)
 	})
 }

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"warehouse-loader/internal/day"
-	"warehouse-loader/internal/db"
 	"warehouse-loader/loader"
 )
 
@@ -67,7 +66,7 @@ func (s *Scheduler) Pass(ctx context.Context, now time.Time, report Report) erro
 	began := time.Now()
 	p := &pass{Scheduler: s, report: report, clock: func() time.Time { return now.Add(time.Since(began)) }}
 	if err := s.Migrate(ctx); err != nil {
-		for i := 0; db.Disconnected(err) && i < len(units); i++ {
+		for i := 0; unreachable(err) && i < len(units); i++ {
 			s.unreached(ctx, units[i], units[i].yesterday(now), err)
 		}
 		return err
@@ -176,7 +175,7 @@ func (p *pass) fail(ctx context.Context, u unit, d day.Day, err error) {
 	if ctx.Err() != nil {
 		return
 	}
-	if db.Disconnected(err) {
+	if unreachable(err) {
 		p.unreached(ctx, u, d, err)
 	}
 	p.tell(loader.Job{Day: d, Targets: u}, nil, err)

@@ -58,6 +58,10 @@ func (s *Scheduler) queueLogger() *slog.Logger {
 	return slog.New(zerolog.NewSlogHandler(s.Log.Level(max(s.Log.GetLevel(), zerolog.WarnLevel))))
 }
 
+// River reshapes its table of migrations as it writes to it, so a subscriber needs one that takes both shapes.
+const subscribersMigrations = `drop table ` + queueSchema + `.river_migration;
+create table ` + queueSchema + `.river_migration (id bigint, line text, version bigint, created_at timestamptz);`
+
 // migrateQueue brings the run log and River's tables up to date. Any number of processes may call it at once.
 func (s *Scheduler) migrateQueue(ctx context.Context) error {
 	if err := s.Migrate(ctx); err != nil {
@@ -78,10 +82,10 @@ func (s *Scheduler) migrateQueue(ctx context.Context) error {
 		// CREATE SCHEMA IF NOT EXISTS needs CREATE on the database even when the schema exists.
 		ddl := []string{"do $$ begin if to_regnamespace('" + queueSchema + "') is null then create schema " + queueSchema + "; end if; end $$;"}
 		for _, version := range pending.Versions {
-			ddl = append(ddl, strings.ReplaceAll(version.SQL, "/* TEMPLATE: schema */", queueSchema+"."))
+			ddl = append(ddl, version.SQL)
 		}
 		if !s.Config.SubscribersReady {
-			if err := runlog.RefuseIfPublished(ctx, turn, queueSchema, strings.Join(ddl, "\n")); err != nil {
+			if err := runlog.RefuseIfPublished(ctx, turn, queueSchema, strings.Join(append(ddl, subscribersMigrations), "\n")); err != nil {
 				return err
 			}
 		}

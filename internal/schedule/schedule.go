@@ -8,7 +8,10 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"warehouse-loader/internal/day"
+	"warehouse-loader/internal/db"
 	"warehouse-loader/internal/fault"
 	"warehouse-loader/internal/journal"
 	"warehouse-loader/internal/outbox"
@@ -70,12 +73,22 @@ func (u unit) called(now time.Time) day.Day {
 }
 
 func (u unit) check() error {
+	const longestBacklog = 100 * 366
 	for _, target := range u {
+		if target.Start != nil && *target.Start < u.yesterday(time.Now())-longestBacklog {
+			return fault.Usagef("the start of %s, %s, is more than 100 years ago", target.Name, target.Start)
+		}
 		if !source.HasDate(target.Source) {
 			return fault.Usagef("a schedule needs {date}, or {yyyy}, {mm} and {dd}, in the source of %s, or every day would get the same files", target.Name)
 		}
 	}
 	return nil
+}
+
+// unreachable reports whether err says that the database is down, or lets nobody in.
+func unreachable(err error) bool {
+	_, connecting := errors.AsType[*pgconn.ConnectError](err)
+	return db.Disconnected(err) || connecting && !fault.IsUsage(err) && !errors.Is(err, context.Canceled)
 }
 
 // unreached journals and announces, as a failed run, that the database kept a unit's day from being looked at.

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime"
+	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -26,6 +29,8 @@ type service struct {
 	slots, looking chan struct{}
 	// working has the ids of the jobs in hand.
 	working sync.Map
+	// loaded says that a load has ended since memory was last given back.
+	loaded atomic.Bool
 	// ready is closed once the schemas are set up, and stopping once no load may begin.
 	ready    chan struct{}
 	stopping <-chan struct{}
@@ -64,6 +69,7 @@ func (s *Scheduler) Serve(ctx context.Context) error {
 	defer die()
 	watchers.Go(func() { replica.standBy(alive) })
 	watchers.Go(func() { replica.repeat(ctx, 15*time.Second, "clear up after dead runs", s.tidy) })
+	watchers.Go(func() { replica.shrink(ctx) })
 	watchers.Go(func() { replica.repeat(ctx, time.Minute, "apply retain", s.retainer(units)) })
 	watchers.Go(func() { replica.repeat(ctx, time.Hour, "prune the run log", s.prune) })
 
@@ -130,6 +136,16 @@ func (s *service) repeat(ctx context.Context, every time.Duration, chore string,
 		}
 		if db.Pause(ctx, pause) != nil {
 			return
+		}
+	}
+}
+
+// shrink gives the memory of loads back once they are over, which the runtime alone would take many minutes to do.
+func (s *service) shrink(ctx context.Context) {
+	for db.Pause(ctx, 5*time.Second) == nil {
+		if len(s.slots) == 0 && s.loaded.Swap(false) {
+			runtime.GC() // It takes two collections to empty a sync.Pool.
+			debug.FreeOSMemory()
 		}
 	}
 }

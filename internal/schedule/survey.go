@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -127,6 +128,8 @@ func (s *Scheduler) announceLate(ctx context.Context, f finding, now time.Time) 
 	if !slices.ContainsFunc(lacking, func(l *look) bool { return !now.Before(l.deadline(f.day)) }) {
 		return nil
 	}
+	// Of a group, the tables that lack files come first.
+	slices.SortStableFunc(lacking, func(a, b *look) int { return cmp.Compare(b.verdict, a.verdict) })
 	var labels, late []string
 	for _, l := range lacking {
 		labels = append(labels, l.Label)
@@ -142,7 +145,8 @@ func (s *Scheduler) announceLate(ctx context.Context, f finding, now time.Time) 
 		if late, err = pgx.CollectRows(rows, pgx.RowTo[string]); err != nil || len(late) == 0 {
 			return err
 		}
-		return s.Outbox.AnnounceLate(ctx, tx, late, f.day, now)
+		labels = slices.DeleteFunc(labels, func(label string) bool { return !slices.Contains(late, label) })
+		return s.Outbox.AnnounceLate(ctx, tx, labels, f.day, now)
 	})
 	for i := 0; err == nil && i < len(late); i++ {
 		s.Log.Warn().Str("table", late[i]).Stringer("day", f.day).Msg("the day is late")

@@ -50,7 +50,7 @@ func (w *watcher) run(ctx context.Context) {
 			w.watch(ctx)
 		case <-ctx.Done():
 		case <-time.After(shortOutage):
-			if err := w.Pool.Ping(ctx); db.Disconnected(err) {
+			if err := w.Pool.Ping(ctx); unreachable(err) {
 				w.failingSince = began
 				w.stumble(ctx, err)
 			}
@@ -181,7 +181,7 @@ func (w *watcher) stumble(ctx context.Context, err error) {
 		w.failure = err.Error()
 		w.log.Error().Err(err).Msg("the table cannot be looked at; trying again")
 	}
-	if d := w.unit.called(now); db.Disconnected(err) && !now.Before(w.tick) && now.Sub(w.failingSince) >= shortOutage && d != w.unreachedDay {
+	if d := w.unit.called(now); unreachable(err) && !now.Before(w.tick) && now.Sub(w.failingSince) >= shortOutage && d != w.unreachedDay {
 		w.unreachedDay = d
 		w.unreached(ctx, w.unit, d, err)
 	}

@@ -94,7 +94,7 @@ func (w *worker) backfill(ctx context.Context, queued *river.Job[task], d day.Da
 
 // logEnd is the service's Report.
 func (s *service) logEnd(job loader.Job, results []loader.Result, err error) {
-	if len(results) == 0 {
+	if s.loaded.Store(true); len(results) == 0 {
 		s.Log.Error().Stringer("table", unit(job.Targets)).Stringer("day", job.Day).Err(err).Msg(string(runlog.Failed))
 	}
 	for _, r := range results {
