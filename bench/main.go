@@ -24,6 +24,7 @@ import (
 type options struct {
 	cases, shapes, contenders filter
 	rows, days, repeats, seed int
+	tables                    int
 	cache, database, loader   string
 	settings                  []string
 }
@@ -56,7 +57,7 @@ func parseFlags() (o options) {
 	for _, c := range cases {
 		caseNames = append(caseNames, c.name)
 	}
-	caseNames = append(caseNames, runLogCase)
+	caseNames = append(caseNames, runLogCase, idleCase)
 	for _, s := range shapes {
 		shapeNames = append(shapeNames, s.name)
 	}
@@ -65,6 +66,7 @@ func parseFlags() (o options) {
 	flag.StringVar((*string)(&o.contenders), "contenders", "*", "`globs` of the contenders; a leading - leaves one out, as in '*,-pgloader'")
 	flag.IntVar(&o.rows, "rows", 2_000_000, "rows of a day; the cases and shapes scale from this")
 	flag.IntVar(&o.days, "days", 365, "days of the backfill")
+	flag.IntVar(&o.tables, "tables", 100, "tables of the idle service")
 	flag.IntVar(&o.repeats, "repeats", 5, "runs of each contender, of which the median counts")
 	flag.IntVar(&o.seed, "seed", 1, "seed of the data")
 	flag.StringVar(&o.cache, "cache", filepath.Join(os.TempDir(), "loader-bench-data"), "`folder` that keeps the data between runs")
@@ -87,7 +89,8 @@ func run(ctx context.Context, o options, table io.Writer) (err error) {
 			}
 		}
 	}
-	if len(jobs) == 0 && !o.cases.match(runLogCase) || min(o.days, o.repeats) < 1 {
+	idle := o.cases.match(idleCase) && o.tables > 0
+	if len(jobs) == 0 && !o.cases.match(runLogCase) && !idle || min(o.days, o.repeats) < 1 {
 		return errors.New("these flags leave nothing to run: see -help")
 	}
 	b := &bench{options: o}
@@ -116,6 +119,9 @@ func run(ctx context.Context, o options, table io.Writer) (err error) {
 	}
 	if o.cases.match(runLogCase) {
 		err = errors.Join(err, b.measureRunLog(ctx, table))
+	}
+	if idle {
+		err = errors.Join(err, b.measureIdle(ctx, table))
 	}
 	return err
 }

@@ -147,10 +147,10 @@ func TestADryRunAndALoggedFailureLeaveNoEntry(t *testing.T) {
 		}
 		return nil
 	}
-	f.Fail(job, "no commit")
+	_ = f.Fail(job, "no commit")
 	s.Pool.Close()
 	job.DryRun = true
-	f.Fail(job)
+	_ = f.Fail(job)
 	if text := read(t, s.Config.Journal); text != "" {
 		t.Errorf("the journal has %s", text)
 	}

@@ -105,7 +105,7 @@ func TestDataAndNotificationCommitTogether(t *testing.T) {
 	w := newWorld(t, "events: [loaded]")
 	w.Load(orders, a)
 	w.Exec("alter table loader.deliveries add constraint closed check (false) not valid")
-	w.Fail(w.Job(orders, b))
+	_ = w.Fail(w.Job(orders, b))
 	w.Expect("select sum(amount) from orders", "30")
 
 	w.Exec("alter table loader.deliveries drop constraint closed")
@@ -116,7 +116,7 @@ func TestDataAndNotificationCommitTogether(t *testing.T) {
 		}
 		return err
 	}
-	w.Fail(w.Job(orders, b), "lost before the commit")
+	_ = w.Fail(w.Job(orders, b), "lost before the commit")
 	if n := len(w.receiver.Requests()); n != 0 {
 		t.Errorf("%d requests were made from transactions", n)
 	}

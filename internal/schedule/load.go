@@ -52,7 +52,7 @@ func (f *finding) job(running context.Context, clock func() time.Time) loader.Jo
 			if err != nil {
 				return err
 			}
-			if now[0].Basis != l.record.Basis || now[0].RunID != l.RunID {
+			if now[0].Basis != l.Basis || now[0].RunID != l.RunID {
 				return loader.ErrWithdrawn
 			}
 		}
@@ -79,7 +79,7 @@ func (l *look) remember(ctx context.Context, tx pgx.Tx, run runlog.Run, now time
 	case runlog.Failed:
 		// An interruption says nothing of the files, and what another has done to the day meanwhile stands.
 		current, err := readRecords(ctx, tx, l.Label, l.Day)
-		if err != nil || interrupted || current[0].Basis != l.record.Basis {
+		if err != nil || interrupted || current[0].Basis != l.Basis {
 			return err
 		}
 		if seen.Outcome, seen.Failures = failed, 1; l.Content == l.content {

@@ -93,7 +93,7 @@ func (l *look) stumble(err error) bool {
 }
 
 func (l *look) list(ctx context.Context) bool {
-	location := source.Expand(l.Table.Source, l.Day)
+	location := source.Expand(l.Source, l.Day)
 	var err error
 	l.location = runlog.Storable(source.Absolute(location))
 	l.files, err = source.List(ctx, location)
@@ -105,7 +105,7 @@ func (l *look) marked(ctx context.Context) (there, fresh bool) {
 	if l.Ready == "" {
 		return true, false
 	}
-	marker, err := source.Marker(ctx, source.Expand(l.Table.Source, l.Day), l.Ready)
+	marker, err := source.Marker(ctx, source.Expand(l.Source, l.Day), l.Ready)
 	if l.stumble(err) && marker == nil {
 		l.verdict = arriving
 	}
@@ -147,31 +147,46 @@ func (l *look) read(ctx context.Context, thorough bool) bool {
 
 // changed reports whether the files are others than those which were last dealt with, by the scheduler or by a person.
 func (l *look) changed(ctx context.Context, q db.Querier) (bool, error) {
-	same, undisturbed := l.content == l.Content, l.record.Basis == l.sighting.Basis
+	same, undisturbed := l.content == l.Content, l.Basis == l.SeenAfter
 	switch {
 	case undisturbed && (same || l.Location == l.location):
 		return !same, nil
-	case l.record.Basis == "":
+	case l.Basis == "":
 		return true, nil
 	case l.followsSource():
-		loaded, err := l.equalsInput(ctx, q)
+		loaded, err := l.readBy(ctx, q, l.InputRun)
 		return !loaded, err
 	case same || !newest(l.files).After(l.ActedAt):
 		// A person has overruled the source, and nobody saw what it held then. So only the times can tell.
 		return false, nil
 	}
-	loaded, err := l.equalsInput(ctx, q)
+	loaded, err := l.readBy(ctx, q, l.InputRun)
 	return !loaded, err
 }
 
 // followsSource reports whether the day was last loaded from the table's source.
 func (l *look) followsSource() bool {
-	return l.FromPattern && (l.Scheduled || l.record.Source == l.location)
+	return l.FromPattern && (l.Scheduled || l.InputSource == l.location)
 }
 
-// equalsInput reports whether the files are those that the day was loaded from.
-func (l *look) equalsInput(ctx context.Context, q db.Querier) (bool, error) {
-	logged, err := runlog.Files(ctx, q, l.InputRun)
+// afterRollback returns the files' outcome once the day is rolled back. Only
+// the input that was undone is tried again when the config changes.
+func (l *look) afterRollback(ctx context.Context, q db.Querier) (string, error) {
+	var undone int64
+	err := q.QueryRow(ctx, "select coalesce(max(run_id), 0) from loader.runs where table_name = $1 and day = $2 and status = 'loaded'",
+		l.Label, l.Day).Scan(&undone)
+	if err != nil {
+		return "", err
+	}
+	if same, err := l.readBy(ctx, q, undone); !same {
+		return taken, err
+	}
+	return rolledBack, nil
+}
+
+// readBy reports whether the files are those that a run has read.
+func (l *look) readBy(ctx context.Context, q db.Querier, run int64) (bool, error) {
+	logged, err := runlog.Files(ctx, q, run)
 	if err != nil || len(logged) != len(l.files) {
 		return false, err
 	}
@@ -206,13 +221,15 @@ func (l *look) awaitRest(ctx context.Context, q db.Querier) error {
 // acknowledge notes that the files are no news, so that the next look need not read them.
 func (l *look) acknowledge(ctx context.Context, q db.Querier) error {
 	was, listing := l.sighting, listingOf(l.files)
-	if was.Basis == l.record.Basis && was.Content == l.content && slices.Contains(was.Listings, listing) {
+	if was.SeenAfter == l.Basis && was.Content == l.content && slices.Contains(was.Listings, listing) {
 		return nil
 	}
-	if was.Basis != l.record.Basis || was.Content != l.content {
-		l.sighting = l.sight(taken)
-		if l.RolledBack {
-			l.Outcome = rolledBack
+	if was.SeenAfter != l.Basis || was.Content != l.content {
+		if l.sighting = l.sight(taken); l.RolledBack {
+			var err error
+			if l.Outcome, err = l.afterRollback(ctx, q); err != nil {
+				return err
+			}
 		}
 	}
 	l.Listings, l.Resting, l.RestingSince = l.listings(was), "", time.Time{}
@@ -222,7 +239,7 @@ func (l *look) acknowledge(ctx context.Context, q db.Querier) error {
 // sight returns the sighting of the files as they are.
 func (l *look) sight(outcome string) sighting {
 	return sighting{
-		Location: l.location, Basis: l.record.Basis, Listings: l.listings(l.sighting), Content: l.content,
+		Location: l.location, SeenAfter: l.Basis, Listings: l.listings(l.sighting), Content: l.content,
 		Written: newest(l.files), Settings: settingsOf(l.Table), Outcome: outcome, RunID: l.RunID,
 	}
 }

@@ -144,9 +144,7 @@ func TestARefusedInputWaitsForAChange(t *testing.T) {
 }
 
 func TestAFailureIsRetriedWithBackoffAndAnnouncedOnce(t *testing.T) {
-	w := newWorld(t, "orders, lookback: 0, mode: patch")
-	w.Exec(`create function full_disk() returns trigger language plpgsql as 'begin raise disk_full; end';
-		create trigger full_disk before insert on orders for each row execute function full_disk()`)
+	w := newWorld(t, `orders, lookback: 0, checks: {none blocked: "table blocked"}`)
 	w.put("orders", 0, 1)
 	w.pass("orders 0 failed")
 	w.pass("orders 0 failed")
@@ -156,7 +154,7 @@ func TestAFailureIsRetriedWithBackoffAndAnnouncedOnce(t *testing.T) {
 		w.ahead += pause / 2
 		w.pass("orders 0 failed")
 	}
-	w.Exec("drop trigger full_disk on orders")
+	w.Exec("create table blocked ()")
 	w.ahead += time.Minute
 	w.pass("orders 0 loaded")
 	w.receiver.Expect(w.event("failed", "orders", 0), w.event("loaded", "orders", 0))

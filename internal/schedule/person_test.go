@@ -119,6 +119,20 @@ func TestARolledBackFirstLoadStaysAGapUntilTheConfigChanges(t *testing.T) {
 	w.pass("orders 0 loaded")
 }
 
+func TestAChangeOfTheConfigDoesNotUndoARollbackToAPersonsFile(t *testing.T) {
+	w := newWorld(t, "orders, lookback: 1")
+	for n, witness := range []func(loader.Job) loader.Job{w.s.Witness, func(job loader.Job) loader.Job { return job }} {
+		w.put("orders", -n, 1)
+		w.Run(witness(w.fix(-n, 7)))
+		w.Run(witness(w.fix(-n, 8)))
+		w.Run(witness(w.rollback(-n)))
+	}
+	w.pass()
+	w.configure("", "orders, lookback: 1, strict: true")
+	w.pass()
+	w.expectAmounts("orders", "7 7")
+}
+
 func TestASkippedDayLoadsOnlyFilesThatComeLater(t *testing.T) {
 	w := newWorld(t, "orders, lookback: 1")
 	w.put("orders", -1, "bad")

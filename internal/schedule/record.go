@@ -26,16 +26,16 @@ const (
 // sighting is a row of loader.sightings: what the source held when it was last dealt with.
 type sighting struct {
 	Location string
-	// Basis is the record's at that time.
-	Basis    string
-	Listings []string
-	Content  string
-	Written  time.Time
-	Settings string
-	Outcome  string
-	RunID    int64
-	Failures int
-	RetryAt  time.Time
+	// SeenAfter is the record's Basis at that time.
+	SeenAfter string
+	Listings  []string
+	Content   string
+	Written   time.Time
+	Settings  string
+	Outcome   string
+	RunID     int64
+	Failures  int
+	RetryAt   time.Time
 	// Resting is other content, which is waiting out settle.
 	Resting      string
 	RestingSince time.Time
@@ -52,9 +52,9 @@ type record struct {
 	// ActedAt is when the latest of those began, and RolledBack says that it was a rollback.
 	ActedAt    time.Time
 	RolledBack bool
-	// InputRun read the files that the day equals, at Source, where the table's pattern led if FromPattern.
+	// InputRun read the files that the day equals, at InputSource, where the table's pattern led if FromPattern.
 	InputRun    int64
-	Source      string
+	InputSource string
 	FromPattern bool
 	Scheduled   bool
 	Late        bool
@@ -87,7 +87,7 @@ func (s sighting) save(ctx context.Context, q db.Querier, table string, d day.Da
 	var wasBasis *string
 	var wasRun int64
 	if was != nil {
-		wasBasis, wasRun = &was.Basis, was.RunID
+		wasBasis, wasRun = &was.SeenAfter, was.RunID
 	}
 	_, err := q.Exec(ctx, `
 		insert into loader.sightings as s (table_name, day, location, basis, listings, content, written_at, settings,
@@ -96,14 +96,14 @@ func (s sighting) save(ctx context.Context, q db.Querier, table string, d day.Da
 		on conflict (table_name, day) do update set location = $3, basis = $4, listings = excluded.listings, content = $6, written_at = $7,
 			settings = $8, outcome = $9, run_id = $10, failures = $11, retry_at = $12, resting = $13, resting_since = $14
 		where $15::text is null or s.basis = $15 and s.run_id = $16`,
-		table, d, s.Location, s.Basis, s.Listings, s.Content, orNull(s.Written), s.Settings,
+		table, d, s.Location, s.SeenAfter, s.Listings, s.Content, orNull(s.Written), s.Settings,
 		s.Outcome, s.RunID, s.Failures, orNull(s.RetryAt), s.Resting, orNull(s.RestingSince), wasBasis, wasRun)
 	return err
 }
 
 // commit stores a sighting in the transaction that ends a run, with the basis that the run leaves.
 func (s sighting) commit(ctx context.Context, tx pgx.Tx, table string, d day.Day) error {
-	err := tx.QueryRow(ctx, "select "+basisOfState+" from loader.day_states d where table_name = $1 and day = $2", table, d).Scan(&s.Basis)
+	err := tx.QueryRow(ctx, "select "+basisOfState+" from loader.day_states d where table_name = $1 and day = $2", table, d).Scan(&s.SeenAfter)
 	if err != nil {
 		return err
 	}

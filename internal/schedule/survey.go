@@ -61,7 +61,7 @@ func (f *finding) conclude() {
 	// others' files. But tables that were rolled back together come back together.
 	redone := slices.ContainsFunc(f.looks, func(l *look) bool { return l.RolledBack && l.verdict == due })
 	if len(f.looks) > 1 && slices.ContainsFunc(f.looks, func(l *look) bool { return l.verdict == due }) {
-		f.looks = slices.DeleteFunc(f.looks, func(l *look) bool { return l.verdict != due && l.overruled() && !(redone && l.RolledBack) })
+		f.looks = slices.DeleteFunc(f.looks, func(l *look) bool { return l.verdict != due && l.overruled() && (!redone || !l.RolledBack) })
 	}
 	for _, l := range f.looks {
 		if f.verdict = max(f.verdict, l.verdict); l.trouble != nil {
@@ -81,11 +81,11 @@ func (f *finding) conclude() {
 }
 
 // overruled reports whether the day is as a person, and not the source, has it.
-func (l *look) overruled() bool { return l.record.Basis != "" && !l.followsSource() }
+func (l *look) overruled() bool { return l.Basis != "" && !l.followsSource() }
 
 // untouched reports whether the day is owed, and nothing but failures has come of it yet.
 func (l *look) untouched() bool {
-	return l.Day >= l.start && l.record.Basis == "" && (l.Outcome == "" || l.Outcome == failed)
+	return l.Day >= l.start && l.Basis == "" && (l.Outcome == "" || l.Outcome == failed)
 }
 
 // open reports whether the day is worth a look before the next tick.

@@ -36,9 +36,16 @@ func (s *Scheduler) Witness(job loader.Job) loader.Job {
 			if err != nil {
 				return err
 			}
-			if l := (&look{owed: &owed{Table: t}, record: record{Day: job.Day}}); l.list(ctx) && l.read(ctx, true) {
-				seen[id.Label] = l.sight(taken)
+			l, outcome := &look{owed: &owed{Table: t, Label: id.Label}, record: record{Day: job.Day}}, taken
+			if !l.list(ctx) || !l.read(ctx, true) {
+				continue
 			}
+			if job.Trigger == loader.Rollback {
+				if outcome, err = l.afterRollback(ctx, session); err != nil {
+					return err
+				}
+			}
+			seen[id.Label] = l.sight(outcome)
 		}
 		return nil
 	}
@@ -48,9 +55,7 @@ func (s *Scheduler) Witness(job loader.Job) loader.Job {
 			if !found || !run.Status.Succeeded() {
 				continue
 			}
-			if sighted.RunID = run.ID; run.Status == runlog.RolledBack {
-				sighted.Outcome = rolledBack
-			}
+			sighted.RunID = run.ID
 			if err := sighted.commit(ctx, tx, run.Table, run.Day); err != nil {
 				return err
 			}
