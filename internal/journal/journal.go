@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/rs/zerolog"
 
+	"warehouse-loader/internal/db"
 	"warehouse-loader/internal/fault"
 	"warehouse-loader/internal/outbox"
 	"warehouse-loader/internal/runlog"
@@ -90,7 +91,7 @@ func (j *Journal) Replay(ctx context.Context) {
 			return json.Unmarshal(line, &e) == nil && !done[e.ID]
 		}))
 	}
-	if err != nil && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil && !db.Disconnected(err) {
 		j.log.Warn().Err(err).Str("journal", string(j.file)).Msg("the journal is left for later")
 	}
 }

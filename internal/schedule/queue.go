@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/riverqueue/river"
@@ -54,8 +55,10 @@ func (t task) insertion(queue string, priority int) river.InsertManyParams {
 	}}
 }
 
+// queueLogger is rationed, because in an outage River complains several times a second.
 func (s *Scheduler) queueLogger() *slog.Logger {
-	return slog.New(zerolog.NewSlogHandler(s.Log.Level(max(s.Log.GetLevel(), zerolog.WarnLevel))))
+	log := s.Log.Level(max(s.Log.GetLevel(), zerolog.WarnLevel)).Sample(&zerolog.BurstSampler{Burst: 3, Period: time.Minute})
+	return slog.New(zerolog.NewSlogHandler(log))
 }
 
 // River reshapes its table of migrations as it writes to it, so a subscriber needs one that takes both shapes.

@@ -77,7 +77,10 @@ func (s *Scheduler) Serve(ctx context.Context) error {
 	const toAbandon = 15 * time.Second
 	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.Config.Grace+toAbandon)
 	defer cancel()
-	return replica.client.Stop(patience)
+	if err := replica.client.Stop(patience); err != nil {
+		s.Log.Warn().Msg("the queue has not heard of the last jobs' ends; the next replica will take them over")
+	}
+	return nil
 }
 
 func (s *Scheduler) newService(units []unit, stopping <-chan struct{}) (replica *service, err error) {

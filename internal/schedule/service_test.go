@@ -149,7 +149,7 @@ func TestTheServicePollsBetweenTicksAndServesThePage(t *testing.T) {
 func TestTheServiceOutlivesTheDatabase(t *testing.T) {
 	t.Parallel()
 	server := pgtest.NewServer(t, "fsync=on")
-	w := worldOn(loadertest.On(t, server.URL, ddl), "", "orders, lookback: 0, "+eachSecond+", "+gated)
+	w := worldOn(loadertest.On(t, server.URL, ddl), "grace: 1s", "orders, lookback: 0, "+eachSecond+", "+gated)
 	restart := func() {
 		w.must(server.Restart(t.Context()))
 		w.Conn = pgtest.Open(t, server.URL)
@@ -176,8 +176,18 @@ func TestTheServiceOutlivesTheDatabase(t *testing.T) {
 	restart()
 	w.awaitAmounts("orders", "3")
 	w.await("select count(*) from loader.runs where error like 'the database is out of reach%'", "1")
+
+	// A stop in the middle of both a load and an outage.
+	w.shutGate()
+	w.must(os.Rename(w.Write("next.csv", rows(4)), filepath.Join(w.folder("orders", 0), "part.csv")))
+	w.awaitAtGate(1)
+	server.Crash()
 	p.terminate()
 	p.expectExit(0)
+	restart()
+	w.serve()
+	w.awaitAmounts("orders", "4")
+	w.Expect("select count(*) from loader.runs where error like '%grace period%'", "1")
 }
 
 func TestAQueuedBackfillLeavesRoomForTonight(t *testing.T) {
