@@ -96,7 +96,12 @@ func (l *look) list(ctx context.Context) bool {
 	location := source.Expand(l.Source, l.Day)
 	var err error
 	l.location = runlog.Storable(source.Absolute(location))
-	l.files, err = source.List(ctx, location)
+	if outage := l.outage.Load(); outage != nil {
+		return l.stumble(*outage)
+	}
+	if l.files, err = source.List(ctx, location); source.Transient(err) && !errors.Is(err, source.ErrChanged) {
+		l.outage.Store(&err)
+	}
 	return l.stumble(err)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -21,6 +22,8 @@ type owed struct {
 	Label string
 	// start is the first day owed, and reach the first that may be loaded at all.
 	start, reach day.Day
+	// outage spares a source that is down the time-outs of the other days in the same survey.
+	outage atomic.Pointer[error]
 }
 
 // enrol finds a unit's tables, and brings loader.tables in line with the config.

@@ -19,14 +19,19 @@ import (
 func TestAnObjectStoreIsReadOnlyWhenItsListingChanges(t *testing.T) {
 	for name, value := range map[string]string{
 		"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_EC2_METADATA_DISABLED": "true", "AWS_REGION": "us-east-1",
-		"AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull, "AWS_PROFILE": "",
+		"AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull, "AWS_PROFILE": "", "AWS_MAX_ATTEMPTS": "1",
 	} {
 		t.Setenv(name, value)
 	}
 	backend := s3mem.New()
 	store := gofakes3.New(backend).Server()
 	var downloads atomic.Int32
+	var down atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if down.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
 		if r.Method == http.MethodGet && !r.URL.Query().Has("list-type") {
 			downloads.Add(1)
 		}
@@ -43,6 +48,9 @@ func TestAnObjectStoreIsReadOnlyWhenItsListingChanges(t *testing.T) {
 	upload("part.csv", rows(1))
 	w.pass()
 	upload("_SUCCESS", "")
+	down.Store(true)
+	w.pass("orders 0 failed")
+	down.Store(false)
 	w.pass("orders 0 loaded")
 	before := downloads.Load()
 	if w.pass(); downloads.Load() != before {
