@@ -120,13 +120,15 @@ func (x *execution) fail(ctx context.Context, cause error) error {
 	}
 	var err error
 	if started {
-		// An interrupt can hide a commit without costing the session.
-		find := x.connect
-		if x.connected() {
-			find = x.reclaim
-		}
+		// An interrupt can hide a commit without costing the session. One that turns out to be dead is replaced.
 		var done bool
-		if done, err = find(ctx); done {
+		if x.connected() {
+			done, _ = x.reclaim(ctx)
+		}
+		if !done {
+			done, err = x.connect(ctx)
+		}
+		if done {
 			return nil
 		}
 	}

@@ -330,3 +330,13 @@ func TestTheSQLSTATEDecidesWhatIsTriedAgain(t *testing.T) {
 		f.Expect("select count(*) from loader.runs", "2")
 	}
 }
+
+func TestARefusalIsLoggedThoughTheSessionHasEndedMeanwhile(t *testing.T) {
+	f := loaded(t, "")
+	at(f, "read", func() {
+		run(t, f.Conn, `select pg_terminate_backend(pid, 60000) from pg_locks
+			where locktype = 'advisory' and objsubid = 2 and database = (select oid from pg_database where datname = current_database())`)
+	})
+	f.Refuse(f.Job(orders, "id,version\nx,1\n"))
+	f.Expect("select status from loader.runs where run_id > 1", "refused")
+}
