@@ -125,13 +125,16 @@ func createScratch(ctx context.Context, tx pgx.Tx, t *table.Table, name string, 
 
 // near returns the stored rows for a rule to look in. Citus cannot join them with the preview, which
 // is local, so those whose columns match the preview's own are to be fetched before the rules run.
-func (p *Preview) near(stored Scope, columns, own []string) Scope {
+func (p *Preview) near(stored Scope, oid uint32, columns, own []string) Scope {
 	if !Sharded(p.Table) {
 		return stored
 	}
+	// A query of a reference table would go whole to a session that cannot see the preview.
+	if !slices.Contains(p.Table.Sharding.References, oid) {
+		stored = stored.And(fmt.Sprintf("(%s) in (select %s from %s)", db.Idents("t.", columns), db.Idents("", own), p.SQL()))
+	}
 	name := fmt.Sprintf("%s_near_%d", p.SQL(), len(p.fetches))
-	matching := stored.And(fmt.Sprintf("(%s) in (with own as materialized (select %s from %s) table own)", db.Idents("t.", columns), db.Idents("", own), p.SQL()))
-	p.fetches = append(p.fetches, "drop table if exists "+name, "create temp table "+name+" on commit drop as select t.* from "+matching.SQL(), "analyze "+name)
+	p.fetches = append(p.fetches, "drop table if exists "+name, "create temp table "+name+" on commit drop as select t.* from "+stored.SQL(), "analyze "+name)
 	return Scope{From: name, Where: "true"}
 }
 
@@ -141,7 +144,7 @@ func (p *Preview) rivals() Scope {
 		return p.Others
 	}
 	by := []string{p.Table.Sharding.Column.Name}
-	return p.near(p.Others, by, by)
+	return p.near(p.Others, p.Table.OID, by, by)
 }
 
 // mayLackShard reports whether a row can lack the distribution column, which Citus refuses whatever the definition says.

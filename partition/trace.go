@@ -114,9 +114,9 @@ func (p *Preview) rowRules(previews []*Preview) []rule {
 func (p *Preview) foreignKeyRule(key table.Constraint, previews []*Preview) rule {
 	var target string
 	if at := slices.IndexFunc(previews, func(other *Preview) bool { return other.Table.OID == key.TargetOID }); at >= 0 {
-		target = Rows(previews[at].Table, previews[at].All(), p.near(previews[at].Others, key.TargetColumns, key.Columns))
+		target = Rows(previews[at].Table, previews[at].All(), p.near(previews[at].Others, key.TargetOID, key.TargetColumns, key.Columns))
 	} else {
-		target = p.near(Scope{From: key.Target, Where: "true"}, key.TargetColumns, key.Columns).From
+		target = p.near(Scope{From: key.Target, Where: "true"}, key.TargetOID, key.TargetColumns, key.Columns).From
 	}
 	columns := db.Idents("t.", key.Columns)
 	applies := "row(" + columns + ") is not null"

@@ -16,6 +16,8 @@ type Sharding struct {
 	Column Column
 	// Starts are the least hash values of the shards, in order.
 	Starts []int32
+	// References are the reference tables that foreign keys point at.
+	References []uint32
 }
 
 // readSharding returns nil for a table that Citus does not manage.
@@ -24,8 +26,10 @@ func readSharding(ctx context.Context, q db.Querier, t *Table) (*Sharding, error
 	var s Sharding
 	err := q.QueryRow(ctx, `
 		select case when partmethod = 'h' and repmodel = 's' then column_to_column_name(logicalrelid, partkey) end,
-			array(select shardminvalue::int from pg_dist_shard s where s.logicalrelid = p.logicalrelid and partmethod = 'h' order by 1)
-		from pg_dist_partition p where logicalrelid = $1::oid`, t.OID).Scan(&column, &s.Starts)
+			array(select shardminvalue::int from pg_dist_shard s where s.logicalrelid = p.logicalrelid and partmethod = 'h' order by 1),
+			array(select confrelid from pg_constraint join pg_dist_partition r on r.logicalrelid = confrelid
+				where conrelid = p.logicalrelid and r.partmethod = 'n')
+		from pg_dist_partition p where logicalrelid = $1::oid`, t.OID).Scan(&column, &s.Starts, &s.References)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return nil, nil
