@@ -105,7 +105,7 @@ func (l Locker) CommitPatch(ctx context.Context, tx pgx.Tx, tables []*table.Tabl
 	conn, last := tx.Conn(), exclusive{tables: tables, recordLock: recordLock}
 	for _, t := range tables {
 		last.locks, last.wanted = append(last.locks, t.SQL()), append(last.wanted, t.OID)
-		last.statements = append(last.statements, holdShards(t)...)
+		last.statements, last.vacuumed = append(last.statements, holdShards(t)...), append(last.vacuumed, &t.Relation)
 	}
 	// Writers are waiting, so the patch is given up rather than kept behind a long query.
 	short := Locker{Patience: min(l.Patience, 3*time.Second)}
@@ -141,7 +141,14 @@ func (e exclusive) inTwoSteps(locking []string, settledDumps []int32) string {
 			}
 		}
 	}
-	return brief + block(settledDumps, e.wanted, locking...) + leeway + block(settledDumps, e.wanted, append([]string{"null"}, e.statements...)...) + unhurried
+	// LOCK does not reach the shards. This changes nothing, and has their autovacuum give way while nobody waits.
+	var claims string
+	for _, r := range e.vacuumed {
+		if r != nil && r.Kind == "r" && r.Owned {
+			claims += "alter table " + r.SQL() + " reset (loader);"
+		}
+	}
+	return patient + "do " + db.Literal("begin "+claims+" end") + ";" + brief + block(settledDumps, e.wanted, locking...) + leeway + block(settledDumps, e.wanted, append([]string{"null"}, e.statements...)...) + unhurried
 }
 
 // ErrReaders says that a patch was given up for a long query, which has ended since.

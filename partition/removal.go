@@ -24,9 +24,10 @@ func (r Removal) Run(ctx context.Context, conn *pgx.Conn) (lockMS float64, err e
 	var locks, statements []string
 	var relations []uint32
 	var tables []*table.Table
+	var dropped []*table.Relation
 	for _, e := range r.Expiries {
 		locks, relations = append(locks, "only "+e.Table.SQL()), append(relations, e.Table.OID)
-		tables = append(tables, e.Table)
+		tables, dropped = append(tables, e.Table), append(dropped, e.relations...)
 		for _, p := range e.Partitions {
 			locks, relations = append(locks, p.SQL()), append(relations, p.OID)
 			statements = append(statements, "alter table "+e.Table.SQL()+" detach partition "+p.SQL(), "drop table "+p.SQL())
@@ -55,7 +56,7 @@ func (r Removal) Run(ctx context.Context, conn *pgx.Conn) (lockMS float64, err e
 		if err := r.Record(tx); err != nil {
 			return err
 		}
-		lockMS, err = exclusive{tables, relations, locks, statements, r.RecordLock}.commit(ctx, conn, settledDumps)
+		lockMS, err = exclusive{tables, dropped, relations, locks, statements, r.RecordLock}.commit(ctx, conn, settledDumps)
 		return err
 	})
 	return lockMS, err

@@ -181,7 +181,9 @@ func (w Swap) exchange(ctx context.Context, conn *pgx.Conn, settledDumps []int32
 	statements := []string{"if current_setting('loader.seen') <> " + w.unlockedTraits() + " then raise lock_not_available; end if"}
 	var locks []string
 	var wanted []uint32
+	var vacuumed []*table.Relation
 	for _, s := range w.Stages {
+		vacuumed = append(vacuumed, s.Old)
 		parent, final := s.Table.SQL(), db.Ident(s.Schema, s.Name)
 		// Attaching a new day blocks nobody, unless there is a default partition or a foreign key.
 		if w.Together || s.Old != nil || s.Default != nil {
@@ -207,12 +209,14 @@ func (w Swap) exchange(ctx context.Context, conn *pgx.Conn, settledDumps []int32
 	if len(wanted) == 0 {
 		w.RecordLock = nil
 	}
-	return exclusive{w.tables(), wanted, locks, statements, w.RecordLock}.commit(ctx, conn, settledDumps)
+	return exclusive{w.tables(), vacuumed, wanted, locks, statements, w.RecordLock}.commit(ctx, conn, settledDumps)
 }
 
 // exclusive is the end of a transaction, for which readers wait.
 type exclusive struct {
 	tables []*table.Table
+	// vacuumed are those among the locked relations that autovacuum may be at work on; any may be nil.
+	vacuumed []*table.Relation
 	// wanted are all the relations that the locks and the statements lock exclusively.
 	wanted            []uint32
 	locks, statements []string

@@ -98,6 +98,21 @@ func TestCitusStepsBackFromALongTransaction(t *testing.T) {
 	}, ordersDDL)
 }
 
+func TestCitusKeepsNoReaderBehindTheVacuumOfAShard(t *testing.T) {
+	c, orders := newCluster(t, ordersDDL), config.NewTable("orders")
+	c.Load(orders, rows(1, 40, 0))
+	worker := session(t, c.workers[0])
+	worker.Exec("set citus.enable_manual_changes_to_shards = on; set citus.override_table_visibility = off")
+	shard := worker.Query("select min(relname) from pg_class where relkind = 'r' and relname ~ '^orders_20260906_'")
+	worker.Exec("begin; lock table " + shard + " in share update exclusive mode")
+	finish := c.start(c.Job(orders, rows(1, 40, 1)))
+	await(session(t, c.workers[0]), fmt.Sprintf(waiting, "relation"))
+	c.Exec("set lock_timeout = 500")
+	c.Expect(summary, "40|1|40|0")
+	worker.Exec("commit")
+	c.ExpectCounts(finish(), "updated 40")
+}
+
 const waiting = "exists (select from pg_stat_activity where datname = current_database() and wait_event = '%s')"
 
 func TestCitusWorkerCrashesDuringCopy(t *testing.T) {
