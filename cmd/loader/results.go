@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -103,7 +102,7 @@ func (a *app) printResults(results []loader.Result, asJSON bool) {
 		}
 		switch {
 		case asJSON:
-			_ = json.NewEncoder(a.stdout).Encode(result)
+			_ = printJSON(a, result)
 		case result.Report != nil:
 			a.printReport(result)
 		case result.Status.Succeeded():

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -57,7 +56,7 @@ func (a *app) printRetention(results []loader.Result, asJSON bool) {
 	for _, r := range results {
 		switch {
 		case asJSON:
-			_ = json.NewEncoder(a.stdout).Encode(r)
+			_ = printJSON(a, r)
 		case r.Error != nil:
 			a.loader.Log.Warn().Str("table", r.Table).Stringer("day", r.Day).Msg("retention: " + *r.Error)
 		case r.Report != nil:

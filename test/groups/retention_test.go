@@ -279,3 +279,29 @@ func call(f *loadertest.Fixture, status int, words string, args ...string) {
 		f.T.Errorf("%v ended with %d, want %d and %q:\n%s%s", args, got, status, words, stdout, stderr)
 	}
 }
+
+func TestSchedulerDoesNotLoadDroppedDaysAgain(t *testing.T) {
+	f := loadertest.New(t, shopDDL+foreignKey)
+	today := day.Of(time.Now().UTC())
+	orders, items := files(0)
+	for d := today - 9; d < today; d++ {
+		f.Write("orders/"+d.String()+".csv", orders)
+		f.Write("items/"+d.String()+".csv", items)
+	}
+	pass := func(ordersRetain, itemsRetain string) {
+		const entry = "  - {name: %s, source: '%[1]s/{date}.csv', group: shop, start: %s, lookback: 30, settle: 0s, retain: %s}\n"
+		f.Write("loader.yaml", "tables:\n"+fmt.Sprintf(entry, "orders", today-9, ordersRetain)+fmt.Sprintf(entry, "items", today-9, itemsRetain))
+		call(f, 0, "", "run")
+	}
+	const days = "select (select count(distinct day) from orders), (select count(distinct day) from items)"
+	pass("7d", "7d")
+	f.Expect(days, "7|7")
+	pass("5d", "3d")
+	f.Expect(days, "5|3")
+	runs := f.Query("select count(*) from loader.runs")
+	pass("5d", "3d")
+	f.Expect("select count(*) from loader.runs", runs)
+	f.Expect("select distinct day from loader.watermarks", (today - 1).String())
+	f.Expect("select distinct state from loader.days", "loaded")
+	call(f, 0, (today-1).String()+" loaded", "status")
+}
