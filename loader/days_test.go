@@ -79,7 +79,7 @@ func TestAPatchTouchesOnlyItsDay(t *testing.T) {
 
 func TestATableWithoutADaySaysWhatToSet(t *testing.T) {
 	f := loadertest.New(t, "create table t (d date, id int)")
-	f.Fail(f.Job(settings(config.Swap), "id\n1\n"), "day_column", "upsert")
+	_ = f.Fail(f.Job(settings(config.Swap), "id\n1\n"), "day_column", "upsert")
 }
 
 func TestTheWatermarkStopsAtTheFirstGap(t *testing.T) {

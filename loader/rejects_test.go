@@ -103,6 +103,6 @@ func TestChecksSeeTheDayAsItWouldBecome(t *testing.T) {
 		f.ExpectCounts(f.Load(s, "id,price\n1,20\n2,60\n"), "updated 1, unchanged 1")
 
 		s.Checks = []config.Check{{Name: "misspelt", Query: "select nothing from {new}"}}
-		f.Fail(f.Job(s, "id,price\n1,11\n2,60\n"), "misspelt", "nothing")
+		_ = f.Fail(f.Job(s, "id,price\n1,11\n2,60\n"), "misspelt", "nothing")
 	})
 }

@@ -38,7 +38,7 @@ func surveySite(ctx context.Context, q db.Querier, name string, settings config.
 		s.calendar = s.partitions.Calendar
 	}
 	byPartition := s.partitions != nil
-	if settings.DayColumn != "" && !(byPartition && settings.DayColumn == s.table.PartitionColumn) {
+	if settings.DayColumn != "" && (!byPartition || settings.DayColumn != s.table.PartitionColumn) {
 		byPartition = false
 		if s.calendar = partition.NewCalendar(s.table.Column(settings.DayColumn), settings.Zone); s.calendar == nil {
 			return s, fault.Usagef("day_column: %s has no column %s of type date, timestamp, timestamptz or integer (yyyymmdd)", name, settings.DayColumn)

@@ -90,9 +90,9 @@ func TestAReplayWhoseFilesAreGoneIsRefused(t *testing.T) {
 func TestAnUpsertSaysWhatKeyItNeeds(t *testing.T) {
 	f := loadertest.New(t, "create table t (id int, label text); insert into t values (1, 'a'), (1, 'b')")
 	s := settings(config.Upsert)
-	f.Fail(f.Job(s, "id,label\n1,c\n"), "CREATE UNIQUE INDEX", "key")
+	_ = f.Fail(f.Job(s, "id,label\n1,c\n"), "CREATE UNIQUE INDEX", "key")
 	s.Key = []string{"id"}
-	f.Fail(f.Job(s, "id,label\n1,c\n"), "share a value of the key")
+	_ = f.Fail(f.Job(s, "id,label\n1,c\n"), "share a value of the key")
 	f.Refuse(f.Job(s, "id,label\n,c\n"), "line 2", "column id")
 }
 

@@ -74,7 +74,7 @@ func (p *Preview) Constrained(shape Shape, byKeyAlone bool) bool {
 			return len(c.Type.Checks) > 0 || mayLackShard(p.Table, c) || c.NotNull && mayBeNull
 		}
 		beyondKey := func(i table.Index) bool {
-			return i.Exclusion || i.Unique && !(keyHolds && slices.Equal(i.Terms, shape.Key))
+			return i.Exclusion || i.Unique && (!keyHolds || !slices.Equal(i.Terms, shape.Key))
 		}
 		if len(r.Constraints) > 0 || slices.ContainsFunc(r.Columns, restricts) || slices.ContainsFunc(r.Indexes, beyondKey) {
 			return true

@@ -20,7 +20,8 @@ func TestReadmeCommands(t *testing.T) {
 	f, bin := loadertest.New(t, ""), t.TempDir()
 	shell := func(folder, script, want string) {
 		cmd := exec.CommandContext(t.Context(), "bash", "-ec", script)
-		cmd.Dir, cmd.Env = folder, append(f.Command().Env, "GOBIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"))
+		cmd.Dir, cmd.Env = folder, f.Command().Env
+		cmd.Env = append(cmd.Env, "GOBIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"))
 		if output, err := cmd.CombinedOutput(); err != nil || !regexp.MustCompile("(?s)"+want).Match(output) {
 			t.Fatalf("%s: %v, want %q in:\n%s", script, err, want, output)
 		}
