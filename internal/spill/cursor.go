@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math"
+	"math/bits"
 	"os"
 )
 
@@ -12,69 +14,82 @@ type Cursor struct {
 	// Key and Value hold until the next call of Next.
 	Key, Value []byte
 
-	// heap has the readers that are not used up, the least key first.
-	heap    []*reader
+	readers []reader
+	// tree is a tournament among the readers: the winner, then the loser of each match.
+	tree []player
+	// depth is how many bytes all keys have in common.
+	depth   int
 	started bool
 	err     error
+}
+
+// player is a reader with the first bytes in which its key can differ, which decide nearly every match.
+type player struct {
+	digits uint64
+	reader int
 }
 
 // Cursor returns a cursor that stands before the first record.
 func (s *Sorter) Cursor() *Cursor {
 	const leastBuffer, mostBuffer = 4 << 10, 256 << 10
 	bufferSize := min(max(s.space.runSize/max(1, len(s.runs)), leastBuffer), mostBuffer)
-	c := &Cursor{}
-	for _, r := range s.runs {
-		next := &reader{unread: r.memory}
-		if r.memory == nil {
-			next = &reader{file: s.file, offset: r.offset, left: r.size, buffer: make([]byte, bufferSize)}
-		}
-		if c.advance(next) {
-			c.heap = append(c.heap, next)
+	count := max(1, len(s.runs))
+	c := &Cursor{readers: make([]reader, count), tree: make([]player, count), depth: len(s.shared)}
+	for i, r := range s.runs {
+		if c.readers[i].unread = r.memory; r.memory == nil {
+			c.readers[i] = reader{file: s.file, offset: r.offset, left: r.size, buffer: make([]byte, bufferSize)}
 		}
 	}
-	for i := len(c.heap)/2 - 1; i >= 0; i-- {
-		c.sink(i)
-	}
+	c.tree[0] = c.play(1)
 	return c
+}
+
+// play holds the matches at a node and below it, and returns their winner.
+func (c *Cursor) play(node int) player {
+	if node >= len(c.tree) {
+		return c.advance(node - len(c.tree))
+	}
+	winner, loser := c.play(2*node), c.play(2*node+1)
+	if loser.digits < winner.digits || loser.digits == winner.digits && c.before(loser, winner) {
+		winner, loser = loser, winner
+	}
+	c.tree[node] = loser
+	return winner
+}
+
+func (c *Cursor) before(a, b player) bool {
+	first, second := c.readers[a.reader].key, c.readers[b.reader].key
+	return first != nil && (second == nil || bytes.Compare(first, second) < 0)
 }
 
 // Next moves to the next record. It returns false at the end, or after an error.
 func (c *Cursor) Next() bool {
-	if c.started && len(c.heap) > 0 {
-		if last := len(c.heap) - 1; !c.advance(c.heap[0]) {
-			c.heap[0], c.heap = c.heap[last], c.heap[:last]
+	if tree := c.tree; c.started {
+		winner := c.advance(tree[0].reader)
+		for node := (winner.reader + len(tree)) >> 1; node > 0; node >>= 1 {
+			rival := tree[node]
+			// Who wins cannot be predicted, so a mask does the swap and not a branch.
+			_, swap := bits.Sub64(rival.digits, winner.digits, 0)
+			if rival.digits == winner.digits && c.before(rival, winner) {
+				swap = 1
+			}
+			digits, reader := (rival.digits^winner.digits)&-swap, (rival.reader^winner.reader)&-int(swap)
+			tree[node], winner = player{rival.digits ^ digits, rival.reader ^ reader}, player{winner.digits ^ digits, winner.reader ^ reader}
 		}
-		if len(c.heap) > 1 {
-			c.sink(0)
-		}
+		tree[0] = winner
 	}
 	c.started = true
-	if len(c.heap) == 0 || c.err != nil {
+	r := &c.readers[c.tree[0].reader]
+	if c.Key, c.Value = r.key, r.value; c.err != nil {
 		c.Key, c.Value = nil, nil
-		return false
 	}
-	c.Key, c.Value = c.heap[0].key, c.heap[0].value
-	return true
+	return c.Key != nil
 }
 
 // Err returns the error that ended the cursor early, if any.
 func (c *Cursor) Err() error { return c.err }
 
-func (c *Cursor) sink(i int) {
-	heap := c.heap
-	moving := heap[i]
-	for child := 2*i + 1; child < len(heap); child = 2*i + 1 {
-		if child+1 < len(heap) && bytes.Compare(heap[child+1].key, heap[child].key) < 0 {
-			child++
-		}
-		if bytes.Compare(moving.key, heap[child].key) <= 0 {
-			break
-		}
-		heap[i], i = heap[child], child
-	}
-	heap[i] = moving
-}
-
+// reader reads one run. Its key is nil once that is used up.
 type reader struct {
 	key, value []byte
 	unread     []byte
@@ -84,17 +99,18 @@ type reader struct {
 	buffer       []byte
 }
 
-func (c *Cursor) advance(r *reader) bool {
-	if len(r.unread) < headerSize && !c.refill(r, headerSize) {
-		return false
+func (c *Cursor) advance(index int) player {
+	r := &c.readers[index]
+	if len(r.unread) >= headerSize || c.refill(r, headerSize) {
+		keyEnd := headerSize + int(binary.LittleEndian.Uint32(r.unread))
+		end := keyEnd + int(binary.LittleEndian.Uint32(r.unread[4:]))
+		if len(r.unread) >= end || c.refill(r, end) {
+			r.key, r.value, r.unread = r.unread[headerSize:keyEnd], r.unread[keyEnd:end], r.unread[end:]
+			return player{digitsOf(r.key[c.depth:]), index}
+		}
 	}
-	keyEnd := headerSize + int(binary.LittleEndian.Uint32(r.unread))
-	end := keyEnd + int(binary.LittleEndian.Uint32(r.unread[4:]))
-	if len(r.unread) < end && !c.refill(r, end) {
-		return false
-	}
-	r.key, r.value, r.unread = r.unread[headerSize:keyEnd], r.unread[keyEnd:end], r.unread[end:]
-	return true
+	r.key, r.value = nil, nil
+	return player{math.MaxUint64, index}
 }
 
 // refill makes at least need bytes unread, unless the run is used up.

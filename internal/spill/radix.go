@@ -17,6 +17,33 @@ func keyOf(records []byte, e entry) []byte {
 	return records[start : start+binary.LittleEndian.Uint32(records[e.at:])]
 }
 
+// digitsOf returns the first eight bytes of a key, as a number that keeps their order.
+func digitsOf(key []byte) uint64 {
+	if len(key) >= 8 {
+		return binary.BigEndian.Uint64(key)
+	}
+	var padded [8]byte
+	copy(padded[:], key)
+	return binary.BigEndian.Uint64(padded[:])
+}
+
+// commonStart returns as much of shared as key begins with.
+func commonStart(shared, key []byte) []byte {
+	if bytes.HasPrefix(key, shared) {
+		return shared
+	}
+	size := 0
+	for size < len(key) && key[size] == shared[size] {
+		size++
+	}
+	return shared[:size]
+}
+
+// inOrder reports whether the entries are sorted already, as a day's stored rows and many files are.
+func inOrder(records []byte, entries []entry) bool {
+	return slices.IsSortedFunc(entries, func(a, b entry) int { return bytes.Compare(keyOf(records, a), keyOf(records, b)) })
+}
+
 // sortEntries sorts entries whose keys agree in their first depth bytes. Keys
 // often share a long start, such as the day, so that is skipped first.
 func sortEntries(records []byte, entries, scratch []entry, depth int) {
@@ -32,9 +59,7 @@ func sortEntries(records []byte, entries, scratch []entry, depth int) {
 	longer := false
 	for i := range entries {
 		key := keyOf(records, entries[i])[depth:]
-		var digits [8]byte
-		copy(digits[:], key)
-		entries[i].digits = binary.BigEndian.Uint64(digits[:])
+		entries[i].digits = digitsOf(key)
 		differing |= entries[i].digits ^ entries[0].digits
 		longer = longer || len(key) > 8
 	}
@@ -54,10 +79,7 @@ func sortEntries(records []byte, entries, scratch []entry, depth int) {
 func sharedLength(records []byte, entries []entry, depth int) int {
 	shared := keyOf(records, entries[0])[depth:]
 	for _, e := range entries[1:] {
-		for key := keyOf(records, e)[depth:]; !bytes.HasPrefix(key, shared); {
-			shared = shared[:len(shared)-1]
-		}
-		if len(shared) == 0 {
+		if shared = commonStart(shared, keyOf(records, e)[depth:]); len(shared) == 0 {
 			break
 		}
 	}

@@ -36,8 +36,10 @@ func NewSpace(memory int64, dir string) *Space {
 type Sorter struct {
 	space *Space
 
-	mutex    sync.Mutex
-	runs     []run
+	mutex sync.Mutex
+	runs  []run
+	// shared is what all keys begin with.
+	shared   []byte
 	file     *os.File
 	fileSize int64
 }
@@ -63,8 +65,8 @@ func (s *Sorter) Close() {
 	s.runs, s.file, s.fileSize = nil, nil, 0
 }
 
-// place finds room for a run of size bytes.
-func (s *Sorter) place(size int64) (run, error) {
+// place finds room for a run of size bytes, whose keys all begin with shared.
+func (s *Sorter) place(size int64, shared []byte) (run, error) {
 	r := run{size: size}
 	if s.space.free.Add(-size) >= 0 {
 		r.memory = make([]byte, size)
@@ -86,7 +88,10 @@ func (s *Sorter) place(size int64) (run, error) {
 		r.offset = s.fileSize
 		s.fileSize += size
 	}
-	s.runs = append(s.runs, r)
+	if len(s.runs) == 0 {
+		s.shared = slices.Clone(shared)
+	}
+	s.runs, s.shared = append(s.runs, r), commonStart(s.shared, shared)
 	return r, nil
 }
 
@@ -148,9 +153,12 @@ func (w *Writer) flush() error {
 	if len(w.entries) == 0 {
 		return nil
 	}
-	w.scratch = slices.Grow(w.scratch[:0], len(w.entries))[:len(w.entries)]
-	sortEntries(w.records, w.entries, w.scratch, 0)
-	r, err := w.sorter.place(int64(len(w.records)))
+	if !inOrder(w.records, w.entries) {
+		w.scratch = slices.Grow(w.scratch[:0], len(w.entries))[:len(w.entries)]
+		sortEntries(w.records, w.entries, w.scratch, 0)
+	}
+	shared := commonStart(keyOf(w.records, w.entries[0]), keyOf(w.records, w.entries[len(w.entries)-1]))
+	r, err := w.sorter.place(int64(len(w.records)), shared)
 	switch {
 	case err != nil:
 	case r.memory != nil:
