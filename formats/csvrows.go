@@ -50,7 +50,7 @@ func newRowReader(ctx context.Context, in *csvInput, f *fileRead) *rowReader {
 	}
 	c.suspects[byteOrderMark[0]] = ^uint64(0)
 	for _, name := range in.columns {
-		c.folded = append(c.folded, fold(name))
+		c.folded = append(c.folded, Fold(name))
 		c.suspects.add(name)
 	}
 	return c
@@ -231,7 +231,7 @@ func (c *rowReader) isHeader(fields []csv.Field) (same, reordered bool) {
 	}
 	names := make([]string, 0, 16)
 	for _, field := range fields[:c.named] {
-		name := fold(string(field.Value))
+		name := Fold(string(field.Value))
 		if !slices.Contains(c.folded, name) {
 			return false, false
 		}

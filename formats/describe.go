@@ -24,8 +24,12 @@ const describeTime = 4 * time.Second
 type Described struct {
 	// Name is as written, or column_1 and so on in a file without a header.
 	Name string
-	// Type is SQL for a type that takes every value as it is.
+	// Type is SQL for a type that takes every value as it is, unless Cut is set.
 	Type string
+	// Cut says that some time has digits beyond the microsecond, which only text would keep.
+	Cut bool
+	// Blank says that the column has no value, so that any type would do.
+	Blank bool
 	// Days has the day, in UTC, of a column of dates, timestamps or yyyymmdd numbers that
 	// all fall on one. It has two if they differ by whether day or month comes first.
 	Days []day.Day
@@ -49,7 +53,7 @@ func Describe(ctx context.Context, file source.File, options config.CSV) ([]Desc
 		return nil, err
 	}
 	for _, folder := range file.Folders {
-		if slices.ContainsFunc(columns, func(c Described) bool { return fold(c.Name) == fold(folder.Name) }) {
+		if slices.ContainsFunc(columns, func(c Described) bool { return Fold(c.Name) == Fold(folder.Name) }) {
 			continue
 		}
 		// A folder's value takes no local spelling.
@@ -58,7 +62,7 @@ func Describe(ctx context.Context, file source.File, options config.CSV) ([]Desc
 			p.possible = 0
 		}
 		column := p.describe(p.facts.Settled())
-		column.Name, column.Folder = folder.Name, true
+		column.Name, column.Folder, column.Blank = folder.Name, true, folder.Null
 		columns = append(columns, column)
 	}
 	return columns, nil
@@ -130,6 +134,7 @@ func (s *profiler) Restart() error {
 	s.profiles = make([]*profile, s.columns)
 	for i := range s.profiles {
 		s.profiles[i] = newProfile(fixedFacts(s.options))
+		s.profiles[i].commaLists = s.options.Delimiter == "," && s.options.Decimal == ""
 	}
 	return nil
 }

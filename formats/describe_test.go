@@ -49,6 +49,13 @@ func TestDescribe(t *testing.T) {
 			want: "a date 2026-09-06, b numeric",
 		},
 		{name: "marks disagree", text: "a;b\n1.5;2,5\n", want: "a numeric, b text csv.decimal"},
+		{name: "lists", text: "a,b,c\n\"1,2\",1.5,\"1,234.5\"\n3,2,3\n", want: "a text csv.decimal, b numeric, c numeric"},
+		{name: "decimal commas beyond doubt", text: "a,b\n\"1,2\",\"1.234,5\"\n", want: "a numeric, b numeric"},
+		{name: "decimal commas by option", text: "a,b\n\"1,2\",x\n", options: config.CSV{Decimal: ","}, want: "a numeric, b text"},
+		{
+			name: "a repeated key", options: config.CSV{Delimiter: "|"}, want: "a text, b jsonb",
+			text: "a|b\n" + `[{"k":1,"k":2}]|{"z":"\":\u003a","k":{"k":1}}` + "\n",
+		},
 		{name: "no header", text: "1|a\n2|b\n", options: config.CSV{NoHeader: true}, want: "column_1 bigint, column_2 text"},
 		{
 			name: "folders", text: "a\n1\n", folders: []source.Folder{{Name: "dt", Value: "2026-09-06"}, {Name: "A", Value: "x"}},

@@ -57,15 +57,15 @@ func newMatcher(spec *Spec) *matcher {
 	}
 	add(renamed, exact)
 	add(own, exact)
-	for _, key := range []func(string) string{plain, fold} {
+	for _, key := range []func(string) string{plain, Fold} {
 		add(renamed, key)
 		add(own, key)
 	}
 	return m
 }
 
-// fold leaves out case, spaces and punctuation.
-func fold(name string) string {
+// Fold leaves out case, spaces and punctuation, and so is the same for names that a load takes for one another.
+func Fold(name string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsLetter(r) || unicode.IsNumber(r) || unicode.IsMark(r) {
 			return unicode.ToLower(r)

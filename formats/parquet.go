@@ -91,7 +91,7 @@ func (in *parquetInput) describe(ctx context.Context) ([]Described, error) {
 		column := &columns[slices.IndexFunc(columns, func(c Described) bool { return c.Name == values.Name })]
 		if column.Type != "text" {
 			column.Days, column.Sampled = values.Days, values.Sampled
-		} else if isMomentType(values.Type) || values.Needs == "csv.date_order" {
+		} else if values.Blank || isMomentType(values.Type) || values.Needs == "csv.date_order" {
 			*column = values
 		}
 	}

@@ -38,8 +38,10 @@ type profile struct {
 
 	// Some number has digits; is no bigint; has a decimal mark; is grouped as a telephone number could be.
 	finite, wide, fraction, spaced bool
-	// Some moment has a time; an offset.
-	timed, zoned bool
+	// commaLists says that 1,2 may be a list, and listed that some value is like that.
+	commaLists, listed bool
+	// Some moment has a time; an offset; digits beyond the microsecond.
+	timed, zoned, cut bool
 	// Some boolean is true; false; spelled out as one of these.
 	yes, no, certain bool
 	// days has the range of the days, when read with the day first and with the month first.
@@ -86,13 +88,13 @@ func (p *profile) see(value []byte) {
 		p.possible = numbers
 	case may&moments != 0 && p.isMoment(value):
 		p.possible = moments
-	case may&clocks != 0 && bytes.Count(value, []byte(":")) == 2 && p.encodes(pgtype.TimeOID, p.reader.Clock(value)):
+	case may&clocks != 0 && bytes.Count(value, []byte(":")) == 2 && p.isClock(p.reader.Clock(value)):
 		p.possible = clocks
 	case may&booleans != 0 && p.isBoolean(value):
 		p.possible = booleans
 	case may&uuids != 0 && len(value) == 36 && p.encodes(pgtype.UUIDOID, value):
 		p.possible = uuids
-	case may&documents != 0 && (value[0] == '{' || value[0] == '[') && p.encodes(pgtype.JSONBOID, value):
+	case may&documents != 0 && (value[0] == '{' || value[0] == '[') && p.isDocument(value):
 		p.possible = documents
 	default:
 		p.possible = 0
@@ -119,7 +121,11 @@ func (p *profile) isNumber(value []byte) bool {
 		return false
 	}
 	changed := !bytes.Equal(text, value)
-	p.facts |= p.reader.Facts
+	if p.commaLists && p.reader.Facts.Has(spelling.Comma) && len(bytes.Trim(value, "-0123456789")) == 1 {
+		p.listed = true
+	} else {
+		p.facts |= p.reader.Facts
+	}
 	p.finite, p.wide, p.fraction, p.respelled = p.finite || finite, !whole, p.fraction || point, p.respelled || changed
 	p.spaced = p.spaced || changed && !bytes.ContainsAny(value, ".,'’−")
 	p.seeCompactDay(value)
@@ -160,7 +166,39 @@ func (p *profile) isMoment(value []byte) bool {
 	clock := text[len(time.DateOnly):]
 	p.facts, p.respelled = p.facts|facts, p.respelled || !bytes.Equal(text, value)
 	p.timed, p.zoned = p.timed || len(clock) > 0, p.zoned || bytes.ContainsAny(clock, "Zz+-")
+	p.cut = p.cut || beyondMicrosecond(clock)
 	return true
+}
+
+func (p *profile) isClock(text []byte) bool {
+	p.cut = p.cut || beyondMicrosecond(text)
+	return p.encodes(pgtype.TimeOID, text)
+}
+
+func beyondMicrosecond(clock []byte) bool {
+	_, fraction, _ := bytes.Cut(clock, []byte("."))
+	fraction = fraction[:len(fraction)-len(bytes.TrimLeft(fraction, "0123456789"))]
+	return len(bytes.TrimRight(fraction, "0")) > 6
+}
+
+// isDocument is false for an object that repeats a key, of which jsonb keeps only the last.
+func (p *profile) isDocument(value []byte) bool {
+	const lengthAndVersion = 5
+	return p.encodes(pgtype.JSONBOID, value) && countKeys(p.field[lengthAndVersion:]) == countKeys(value)
+}
+
+func countKeys(json []byte) (keys int) {
+	for i, quoted := 0, false; i < len(json); i++ {
+		switch c := json[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case c == ':' && !quoted:
+			keys++
+		}
+	}
+	return keys
 }
 
 func (p *profile) isBoolean(value []byte) bool {
@@ -197,12 +235,14 @@ func (p *profile) describe(known spelling.Facts) Described {
 	d := Described{Type: "text"}
 	switch {
 	case !p.seen:
+		d.Blank = true
 	case p.isNumeric():
 		p.describeNumbers(&d, known&spelling.Mark)
 	case p.possible == moments:
 		p.describeMoments(&d, known&spelling.Order)
+		d.Cut = p.cut
 	case p.possible == clocks:
-		d.Type = "time"
+		d.Type, d.Cut = "time", p.cut
 	case p.possible == booleans && (p.certain || p.yes && p.no):
 		d.Type = "boolean"
 	case p.possible == uuids:
@@ -215,7 +255,7 @@ func (p *profile) describe(known spelling.Facts) Described {
 
 func (p *profile) describeNumbers(d *Described, mark spelling.Facts) {
 	switch {
-	case mark == 0 && p.facts.Has(spelling.NeedsMark),
+	case mark == 0 && p.facts.Has(spelling.NeedsMark), p.listed && mark != spelling.Comma,
 		mark == spelling.Mark && p.facts.Has(spelling.Comma|spelling.NeedsMark|spelling.AssumedPoint):
 		d.Needs = "csv.decimal"
 	case p.wide:

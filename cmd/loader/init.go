@@ -75,7 +75,8 @@ with the date in the path as {date}. For a table that exists, it writes only the
 			if err != nil {
 				return err
 			}
-			done, err := sample.Setup{Sample: s, Request: f.Request, Config: file, Loader: l, Apply: apply}.Run(cmd.Context())
+			setup := sample.Setup{Sample: s, Request: f.Request, Config: file, Loader: l, Apply: apply, DefaultZone: !cmd.Flags().Changed("timezone")}
+			done, err := setup.Run(cmd.Context())
 			if err == nil {
 				a.printSetup(done)
 			}
@@ -107,9 +108,12 @@ func (a *app) printSetup(done sample.Outcome) {
 	default:
 		say("The table is not created yet: run this DDL, or repeat the command with --apply.")
 	}
-	if done.Written {
+	switch {
+	case done.Updated != nil:
+		say("Set %s for %s in %s.", strings.Join(done.Updated, ", "), name, path)
+	case done.Written:
 		say("Added %s to %s, with source %s.", name, path, done.Settings.Source)
-	} else {
+	default:
 		say("%s lists %s already, and stays as it is.", path, name)
 	}
 	var flags string

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"warehouse-loader/formats"
 	"warehouse-loader/internal/db"
 	"warehouse-loader/internal/fault"
 )
@@ -34,9 +35,6 @@ func snakeCase(name string) string {
 	return strings.Map(unicode.ToLower, strings.Join(words, "_"))
 }
 
-// likeness is the same for names that a load takes for one another.
-func likeness(name string) string { return strings.ReplaceAll(snakeCase(name), "_", "") }
-
 var systemColumns = []string{"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
 
 // nameColumns gives each column a name of its own, and returns the columns: that a load needs to find them.
@@ -56,13 +54,13 @@ func nameColumns(columns []Column) (renames map[string]string) {
 			column.Name = shorten(base, fmt.Sprintf("_%d", n))
 		}
 		taken[column.Name] = true
-		for _, form := range slices.Compact([]string{likeness(column.Name), likeness(column.Written)}) {
+		for _, form := range slices.Compact([]string{formats.Fold(column.Name), formats.Fold(column.Written)}) {
 			alike[form]++
 		}
 	}
 	renames = map[string]string{}
 	for _, column := range columns {
-		found := likeness(column.Written) == likeness(column.Name) && alike[likeness(column.Name)] == 1
+		found := formats.Fold(column.Written) == formats.Fold(column.Name) && alike[formats.Fold(column.Name)] == 1
 		if !found && column.Written != column.Name {
 			renames[column.Written] = column.Name
 		}

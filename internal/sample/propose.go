@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"warehouse-loader/formats"
 	"warehouse-loader/internal/config"
 	"warehouse-loader/internal/day"
 	"warehouse-loader/internal/fault"
@@ -35,6 +36,11 @@ type Proposal struct {
 	// Day is the day as which the sample loads.
 	Day   day.Day
 	Notes []string
+
+	// key has the columns that the request names, whether or not the settings need them.
+	key []string
+	// indexed says that the table exists, and has that key in a unique index.
+	indexed bool
 }
 
 func (p *Proposal) note(format string, args ...any) {
@@ -55,6 +61,7 @@ func (s *Sample) NewTable(ctx context.Context, r Request) (*Proposal, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.keepDigits(p, by)
 	columns := s.Columns
 	if by == nil {
 		added := []Column{{Written: r.PartitionBy}}
@@ -68,7 +75,7 @@ func (s *Sample) NewTable(ctx context.Context, r Request) (*Proposal, error) {
 	for _, wanted := range r.Key {
 		column := s.find(wanted)
 		switch {
-		case column == nil && likeness(wanted) == likeness(by.Name):
+		case column == nil && formats.Fold(wanted) == formats.Fold(by.Name):
 			column = by
 		case column == nil:
 			return nil, fault.Usagef("--key: the sample has no column %q; it has %s", wanted, s.names())
@@ -77,6 +84,7 @@ func (s *Sample) NewTable(ctx context.Context, r Request) (*Proposal, error) {
 			key = append(key, column.Name)
 		}
 	}
+	p.key = slices.Clone(key)
 	if err := p.chooseMode(*by, key, last); err != nil {
 		return nil, err
 	}
@@ -87,6 +95,20 @@ func (s *Sample) NewTable(ctx context.Context, r Request) (*Proposal, error) {
 	s.noteDoubts(p)
 	s.finish(r, p)
 	return p, nil
+}
+
+// keepDigits makes text of the times that PostgreSQL would cut. The partition column cannot be text.
+func (s *Sample) keepDigits(p *Proposal, by *Column) {
+	for i := range s.Columns {
+		switch column := &s.Columns[i]; {
+		case !column.Cut || column.Type == "text":
+		case column == by:
+			p.note("%s loses its digits beyond the microsecond; to keep them, partition by a new column, such as load_day", column.Name)
+		default:
+			p.note("%s stays text, because %s would cut its digits beyond the microsecond", column.Name, column.Type)
+			column.Type = "text"
+		}
+	}
 }
 
 func (p *Proposal) chooseMode(by Column, key []string, last day.Day) error {
@@ -109,7 +131,7 @@ func (s *Sample) ExistingTable(ctx context.Context, r Request, t *table.Table) (
 	p := &Proposal{Settings: config.NewTable(t.Label)}
 	names := slices.Concat([]string{cmp.Or(r.PartitionBy, t.PartitionColumn)}, r.Key)
 	for i, name := range names {
-		at := slices.IndexFunc(t.Columns, func(c table.Column) bool { return likeness(c.Name) == likeness(name) })
+		at := slices.IndexFunc(t.Columns, func(c table.Column) bool { return formats.Fold(c.Name) == formats.Fold(name) })
 		if name != "" && t.Column(name) == nil {
 			if at < 0 {
 				return nil, fault.Usagef("%s has no column %q; it has %s", t.Label, name, strings.Join(table.Names(t.Columns), ", "))
@@ -117,7 +139,8 @@ func (s *Sample) ExistingTable(ctx context.Context, r Request, t *table.Table) (
 			names[i] = t.Columns[at].Name
 		}
 	}
-	if r.PartitionBy, p.Settings.Key = names[0], names[1:]; r.PartitionBy != t.PartitionColumn {
+	p.key, p.indexed = names[1:], slices.ContainsFunc(t.Indexes, func(index table.Index) bool { return isUniqueOn(index, names) })
+	if r.PartitionBy, p.Settings.Key = names[0], p.key; r.PartitionBy != t.PartitionColumn {
 		p.Settings.DayColumn = r.PartitionBy
 	}
 	_, last, err := s.findDay(ctx, r, p)
@@ -138,9 +161,18 @@ func (s *Sample) ExistingTable(ctx context.Context, r Request, t *table.Table) (
 	return p, nil
 }
 
+func isUniqueOn(index table.Index, names []string) bool {
+	var columns []string
+	for _, term := range index.Terms {
+		columns = append(columns, term.Column)
+	}
+	slices.Sort(columns)
+	return index.Unique && slices.Equal(columns, slices.Compact(slices.Sorted(slices.Values(names))))
+}
+
 // findDay sets the proposal's day, and returns the sample's partition column, if it has it, and last day.
 func (s *Sample) findDay(ctx context.Context, r Request, p *Proposal) (by *Column, last day.Day, err error) {
-	named := daysInPath(s.Location)
+	named := daysInPath(s.Location, s.csv.DateOrder)
 	if by = s.find(r.PartitionBy); by == nil || r.PartitionBy == "" {
 		if p.Day = day.Of(time.Now().In(r.Zone)) - 1; len(named) == 1 {
 			p.Day = named[0]
@@ -177,7 +209,7 @@ func orderOf(column Column, named []day.Day) string {
 
 // DayColumn returns the column that gives all the sample's rows one day, else a name that the sample lacks.
 func (s *Sample) DayColumn(ctx context.Context, zone *time.Location) string {
-	named := daysInPath(s.Location)
+	named := daysInPath(s.Location, s.csv.DateOrder)
 	for _, column := range s.Columns {
 		if orderOf(column, named) != "" {
 			column.Type = "date"
@@ -219,10 +251,17 @@ func (s *Sample) finish(r Request, p *Proposal) {
 	if relative, err := filepath.Rel(r.Folder, location); err == nil && filepath.IsLocal(relative) && !strings.HasPrefix(relative, "~") {
 		location = relative
 	}
-	if named := daysInPath(location); p.Settings.Mode == config.Upsert && len(named) == 1 {
+	named := daysInPath(location, s.csv.DateOrder)
+	if p.Settings.Mode == config.Upsert && len(named) == 1 {
 		p.Day = named[0]
 	}
-	p.Settings.Source, p.Settings.Zone, p.Settings.CSV = patternOf(location, p.Day), r.Zone, s.csv
+	p.Settings.Source, p.Settings.Zone, p.Settings.CSV = patternOf(location, p.Day, s.csv.DateOrder), r.Zone, s.csv
+	switch {
+	case !p.Dated() && s.csv.DateOrder == "" && (len(named) > 1 || slices.Contains(named, p.Day)):
+		p.note("the date in the path can be read with the day or the month first; --date-order dmy or mdy would settle it")
+	case strings.Count(p.Settings.Source, "*") > strings.Count(location, "*"):
+		p.note("the source has * for what changes from day to day, and a load takes every file that matches")
+	}
 }
 
 // Dated reports whether the source gives each day files of its own, as a schedule needs.

@@ -2,8 +2,10 @@
 package sample
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"time"
 
@@ -71,6 +73,17 @@ func (s *Sample) describe(ctx context.Context) error {
 	return nil
 }
 
+// adopt reads the sample as a config does, but for the options that it was given.
+func (s *Sample) adopt(ctx context.Context, options config.CSV) error {
+	options.Delimiter, options.Encoding = cmp.Or(s.csv.Delimiter, options.Delimiter), cmp.Or(s.csv.Encoding, options.Encoding)
+	options.DateOrder, options.Decimal = cmp.Or(s.csv.DateOrder, options.DateOrder), cmp.Or(s.csv.Decimal, options.Decimal)
+	if options.NoHeader = s.csv.NoHeader || options.NoHeader; reflect.DeepEqual(options, s.csv) {
+		return nil
+	}
+	s.csv = options
+	return s.describe(ctx)
+}
+
 // merge adds a column, or widens it to take the values of one more file.
 func (s *Sample) merge(seen formats.Described) {
 	at := slices.IndexFunc(s.Columns, func(c Column) bool { return c.Written == seen.Name })
@@ -79,15 +92,18 @@ func (s *Sample) merge(seen formats.Described) {
 		return
 	}
 	column := &s.Columns[at]
-	column.Sampled = column.Sampled || seen.Sampled
+	if column.Blank {
+		seen.Sampled, column.Described = column.Sampled, seen
+	}
+	column.Sampled, column.Cut = column.Sampled || seen.Sampled, column.Cut || seen.Cut
 	switch types := min(column.Type, seen.Type) + " " + max(column.Type, seen.Type); {
-	case column.Type == seen.Type:
+	case column.Type == seen.Type, seen.Blank:
 	case types == "bigint numeric", types == "bigint integer", types == "integer numeric":
 		column.Type = "numeric"
 	case types == "date timestamp":
 		column.Type = "timestamp"
-	default:
-		column.Type = "text"
+	case column.Type != "text":
+		column.Type, column.Needs = "text", seen.Needs
 	}
 }
 
@@ -96,7 +112,7 @@ func (s *Sample) find(name string) *Column {
 	for _, matches := range []func(Column) bool{
 		func(c Column) bool { return c.Written == name },
 		func(c Column) bool { return c.Name == name },
-		func(c Column) bool { return likeness(c.Name) == likeness(name) },
+		func(c Column) bool { return formats.Fold(c.Name) == formats.Fold(name) },
 	} {
 		if at := slices.IndexFunc(s.Columns, matches); at >= 0 {
 			return &s.Columns[at]

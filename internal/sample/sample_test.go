@@ -1,6 +1,7 @@
 package sample
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -21,21 +22,26 @@ import (
 func TestMain(m *testing.M) { pgtest.Main(m) }
 
 func setUp(f *loadertest.Fixture, path string, r Request) (Outcome, error) {
+	return setUpWith(f, path, r, config.CSV{}, true)
+}
+
+func setUpWith(f *loadertest.Fixture, path string, r Request, options config.CSV, apply bool) (Outcome, error) {
 	file, err := OpenConfig(filepath.Join(f.Dir, "loader.yaml"))
 	if err != nil {
 		return Outcome{}, err
 	}
-	s, err := Read(f.T.Context(), path, config.CSV{})
+	s, err := Read(f.T.Context(), path, options)
 	if err != nil {
 		return Outcome{}, err
 	}
-	if r.Zone == nil {
+	defaultZone := r.Zone == nil
+	if defaultZone {
 		r.Zone = time.UTC
 	}
 	if r.PartitionBy == "?" {
 		r.PartitionBy = s.DayColumn(f.T.Context(), r.Zone)
 	}
-	return Setup{Sample: s, Request: r, Config: file, Loader: f.Loader, Apply: true}.Run(f.T.Context())
+	return Setup{Sample: s, Request: r, Config: file, Loader: f.Loader, Apply: apply, DefaultZone: defaultZone}.Run(f.T.Context())
 }
 
 func TestWhatIsWrittenLoadsTheSample(t *testing.T) {
@@ -72,7 +78,7 @@ func TestWhatIsWrittenLoadsTheSample(t *testing.T) {
 		"a day in another zone": {
 			file: "a.csv", content: "id,at\n1,2026-09-05T22:30:00Z\n2,2026-09-06T12:00:00Z\n",
 			Request: Request{Table: "t", PartitionBy: "at", Key: []string{"id"}, Zone: berlin},
-			query:   "select count(*) from t_20260906", rows: "2", entry: "key:\n      - id",
+			query:   "select count(*) from t_20260906", rows: "2", entry: "key: [id]",
 		},
 		"several days and a key": {
 			file: "2026-09-07.csv", content: "id,d\n1,20260901\n2,20260906\n", Request: Request{Table: "t", PartitionBy: "d", Key: []string{"id"}},
@@ -89,6 +95,16 @@ func TestWhatIsWrittenLoadsTheSample(t *testing.T) {
 		"a path with the day after": {
 			file: "2026-09-07.csv", content: "d,n\n2026-09-06,1\n", Request: Request{Table: "t", PartitionBy: "d"},
 			query: "select d from t", rows: "2026-09-06", entry: `"2026-09-07.csv"`,
+		},
+		"a time in the name": {
+			file: "o_20260906_031500.csv", content: "a\n1\n", Request: Request{Table: "t", PartitionBy: "day"},
+			query: "table t", rows: "2026-09-06|1", entry: "o_{yyyy}{mm}{dd}_*.csv",
+		},
+		"digits beyond the microsecond": {
+			file: "2026-09-06.csv", Request: Request{Table: "t", PartitionBy: "at"},
+			content: "at,fine,padded,clock\n2026-09-06 10:00:00.1234567,2026-09-06T10:00:00.123456789Z,2026-09-06 10:00:00.123456000,10:00:00.0000001\n",
+			query:   "select *, pg_typeof(padded) from t",
+			rows:    "2026-09-06 10:00:00.123456|2026-09-06T10:00:00.123456789Z|2026-09-06 10:00:00.123456|10:00:00.0000001|timestamp without time zone",
 		},
 		"an existing table": {
 			ddl:  "create table t (sold_on date, n int) partition by list (sold_on)",
@@ -153,6 +169,91 @@ func TestASampleThatWouldNotLoadChangesNothing(t *testing.T) {
 	}
 }
 
+func TestAFileWithoutValuesDecidesNoType(t *testing.T) {
+	f := loadertest.New(t, "")
+	for i, rows := range []string{"", "2026-09-06,,,1\n", "2026-09-06,1,,x\n", "2026-09-06,,,2\n", ""} {
+		f.Write(fmt.Sprintf("in/%d.csv", i), "d,n,never,mixed\n"+rows)
+	}
+	if _, err := setUp(f, filepath.Join(f.Dir, "in"), Request{Table: "t", PartitionBy: "d"}); err != nil {
+		t.Fatal(err)
+	}
+	f.Expect("select atttypid::regtype from pg_attribute where attrelid = 't'::regclass and attnum > 0 order by attnum", "date", "bigint", "text", "text")
+}
+
+func TestARepeatWithOtherFlagsFitsTheEntryToTheTable(t *testing.T) {
+	f := loadertest.New(t, "")
+	berlin, _ := time.LoadLocation("Europe/Berlin")
+	path := f.Write("09-09-2026.csv", "id;at;due;price\n1;2026-09-09 10:00;03/04/2026;1,234\n")
+	run := func(r Request, options config.CSV, apply bool) Outcome {
+		t.Helper()
+		r.Table, r.PartitionBy = "t", "at"
+		done, err := setUpWith(f, path, r, options, apply)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return done
+	}
+	if notes := run(Request{}, config.CSV{}, false).Notes; !strings.Contains(strings.Join(notes, "\n"), "the date in the path") {
+		t.Errorf("the notes are %q", notes)
+	}
+	done := run(Request{Key: []string{"id"}, Zone: berlin}, config.CSV{DateOrder: "mdy", Decimal: ","}, false)
+	if got := strings.Join(done.Updated, " "); got != "source timezone key csv.date_order csv.decimal" {
+		t.Errorf("updated: %s", got)
+	}
+	// What the flags leave out comes from the entry.
+	if done = run(Request{}, config.CSV{}, true); done.Written || !done.Created {
+		t.Errorf("got %+v", done)
+	}
+	if done = run(Request{}, config.CSV{DateOrder: "dmy"}, true); !slices.Equal(done.Updated, []string{"csv.date_order"}) {
+		t.Errorf("on the table that exists: %+v", done)
+	}
+	settings, err := config.Load(filepath.Join(f.Dir, "loader.yaml"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	f.Run(loader.Job{Day: done.Day, Targets: loader.Targets(settings.Tables)[0]})
+	f.Expect("select due, price from t", "2026-04-03|1.234")
+}
+
+func TestAnEntryThatCannotBeFittedStopsTheTable(t *testing.T) {
+	f := loadertest.New(t, "")
+	path := f.Write("a.csv", "due\n03/04/2026\n")
+	for _, text := range []string{"tables: [{name: t, source: a.csv}]\n", "tables:\n- name: t\n  source: a.csv\n  key: [gone]\n"} {
+		configPath := f.Write("loader.yaml", text)
+		_, err := setUpWith(f, path, Request{Table: "t", PartitionBy: "day"}, config.CSV{DateOrder: "dmy"}, true)
+		if after, _ := os.ReadFile(configPath); !fault.IsUsage(err) || !strings.Contains(err.Error(), "date_order: dmy") || string(after) != text {
+			t.Errorf("%v, and the config is:\n%s", err, after)
+		}
+		f.Expect("select to_regclass('t')", "∅")
+	}
+}
+
+func TestAnUpdateKeepsComments(t *testing.T) {
+	const other = "\n# next\n- name: b\n  source: b\n"
+	for before, after := range map[string]string{
+		"- name: a # mine\n  source: a\n": "- name: a # mine\n  source: a\n  key: [id, \"no\"]\n  csv:\n    date_order: dmy\n",
+		"- key: # why\n  - x # old\n  - z\n  csv:\n     date_order: mdy  # US\n  name: a\n  source: a\n": "- key: [id, \"no\"] # why\n  # old\n  csv:\n     date_order: dmy  # US\n  name: a\n  source: a\n",
+		"- name: a\n  csv:\n    nulls:\n    - x\n  # where\n  source: a\n":                               "- name: a\n  csv:\n    nulls:\n    - x\n    date_order: dmy\n  # where\n  source: a\n  key: [id, \"no\"]\n",
+	} {
+		for _, lineEnd := range []string{"\n", "\r\n"} {
+			whole := func(entry string) string { return strings.ReplaceAll("tables:\n"+entry+other, "\n", lineEnd) }
+			path := filepath.Join(t.TempDir(), "loader.yaml")
+			if err := os.WriteFile(path, []byte(whole(before)), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			file, err := OpenConfig(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			wanted := file.Tables[0]
+			wanted.Key, wanted.CSV.DateOrder = []string{"id", "no"}, "dmy"
+			if _, ok := file.update(0, wanted); !ok || string(file.text) != whole(after) {
+				t.Errorf("%q became %q", before, file.text)
+			}
+		}
+	}
+}
+
 func TestSnakeCase(t *testing.T) {
 	for name, want := range map[string]string{
 		"Sold On": "sold_on", "OrderID": "order_id", "userIDs": "user_ids", "HTTPStatus": "http_status", " Price (€) ": "price",
@@ -180,12 +281,26 @@ func TestPatterns(t *testing.T) {
 		"2026-09-06/orders.csv":                             "{date}/orders.csv",
 		"Umsatz 06.09.2026.csv":                             "Umsatz {dd}.{mm}.{yyyy}.csv",
 		"backup-2025-01-01/09-06-2026.csv":                  "backup-2025-01-01/{mm}-{dd}-{yyyy}.csv",
+		"o-2026-09-06T03-15-00.123Z.csv.gz":                 "o-{date}T*Z.csv.gz",
+		"20260906031500/o.csv":                              "{yyyy}{mm}{dd}*/o.csv",
+		"o_20260906_0315.csv":                               "o_{yyyy}{mm}{dd}_*.csv",
+		"o_20260906_7781.csv":                               "o_{yyyy}{mm}{dd}_7781.csv",
 		"id120260906.csv":                                   "id120260906.csv",
 		"2026/orders.csv":                                   "2026/orders.csv",
 	} {
-		got := patternOf(location, loadertest.Day)
-		if got != want || source.HasDate(got) != slices.Contains(daysInPath(location), loadertest.Day) {
-			t.Errorf("%s gave %s and %v, want %s", location, got, daysInPath(location), want)
+		got := patternOf(location, loadertest.Day, "")
+		if got != want || source.HasDate(got) != slices.Contains(daysInPath(location, ""), loadertest.Day) {
+			t.Errorf("%s gave %s and %v, want %s", location, got, daysInPath(location, ""), want)
+		}
+	}
+}
+
+func TestOnlyTheOrderTellsDayFromMonthInAPath(t *testing.T) {
+	for order, want := range map[string]string{
+		"": "09-09-2026 [2026-09-06 2026-06-09]", "dmy": "{dd}-{mm}-{yyyy} [2026-09-06]", "mdy": "{mm}-{dd}-{yyyy} [2026-06-09]",
+	} {
+		if got := fmt.Sprint(patternOf("09-09-2026", loadertest.Day+3, order), " ", daysInPath("06-09-2026", order)); got != want {
+			t.Errorf("order %q gave %s, want %s", order, got, want)
 		}
 	}
 }
@@ -234,8 +349,8 @@ func FuzzNamesSurviveTheConfig(f *testing.F) {
 		if err != nil || !maps.Equal(parsed.Tables[0].Columns, settings.Columns) {
 			t.Fatalf("%v:\n%s", err, Entry(settings))
 		}
-		for _, d := range append(daysInPath(name), day.Day(0)) {
-			if pattern := patternOf(name, d); !strings.Contains(pattern, "*") && source.Expand(pattern, d) != source.Expand(name, d) {
+		for _, d := range append(daysInPath(name, ""), day.Day(0)) {
+			if pattern := patternOf(name, d, ""); !strings.Contains(pattern, "*") && source.Expand(pattern, d) != source.Expand(name, d) {
 				t.Fatalf("%q became %q", name, pattern)
 			}
 		}

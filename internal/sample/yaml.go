@@ -35,42 +35,51 @@ func scalar(text string) string {
 	return strconv.Quote(text)
 }
 
+// setting is one line of a table's entry. The section is csv, columns or empty; key and value are YAML.
+type setting struct{ section, key, value string }
+
+// settingsOf lists the settings that a proposal can have.
+func settingsOf(t config.Table) []setting {
+	var key []string
+	for _, name := range t.Key {
+		// Within brackets, a brace needs quotes too.
+		if key = append(key, scalar(name)); strings.ContainsAny(name, "{}") {
+			key[len(key)-1] = strconv.Quote(name)
+		}
+	}
+	all := []setting{
+		{"", "name", scalar(t.Name)}, {"", "source", scalar(t.Source)}, {"", "mode", scalar(string(t.Mode))},
+		{"", "timezone", scalar(t.Zone.String())}, {"", "day_column", scalar(t.DayColumn)}, {"", "key", "[" + strings.Join(key, ", ") + "]"},
+	}
+	for _, from := range slices.Sorted(maps.Keys(t.Columns)) {
+		all = append(all, setting{"columns", scalar(from), scalar(t.Columns[from])})
+	}
+	return append(all, setting{"csv", "delimiter", scalar(t.CSV.Delimiter)}, setting{"csv", "encoding", scalar(t.CSV.Encoding)},
+		setting{"csv", "date_order", scalar(t.CSV.DateOrder)}, setting{"csv", "decimal", scalar(t.CSV.Decimal)},
+		setting{"csv", "header", strconv.FormatBool(!t.CSV.NoHeader)})
+}
+
+// changes lists the settings of to that from lacks.
+func changes(from, to config.Table) []setting {
+	had := settingsOf(from)
+	return slices.DeleteFunc(settingsOf(to), func(s setting) bool { return slices.Contains(had, s) })
+}
+
 // Entry writes the settings that a proposal can have as an item of tables:.
 func Entry(t config.Table) string {
 	var text strings.Builder
-	add := func(key, value, unless string) {
-		if value != unless {
-			fmt.Fprintf(&text, "%s: %s\n", key, scalar(value))
+	var section string
+	for _, s := range changes(config.NewTable(""), t) {
+		if s.section != section {
+			section = s.section
+			text.WriteString("  " + section + ":\n")
 		}
+		if section != "" {
+			text.WriteString("  ")
+		}
+		fmt.Fprintf(&text, "  %s: %s\n", s.key, s.value)
 	}
-	add("- name", t.Name, "")
-	add("  source", t.Source, "")
-	add("  mode", string(t.Mode), string(config.Swap))
-	add("  timezone", t.Zone.String(), "UTC")
-	add("  day_column", t.DayColumn, "")
-	if len(t.Key) > 0 {
-		text.WriteString("  key:\n")
-	}
-	for _, name := range t.Key {
-		text.WriteString("    - " + scalar(name) + "\n")
-	}
-	if len(t.Columns) > 0 {
-		text.WriteString("  columns:\n")
-	}
-	for _, from := range slices.Sorted(maps.Keys(t.Columns)) {
-		add("    "+scalar(from), t.Columns[from], "")
-	}
-	if !reflect.ValueOf(t.CSV).IsZero() {
-		text.WriteString("  csv:\n")
-	}
-	add("    delimiter", t.CSV.Delimiter, "")
-	add("    encoding", t.CSV.Encoding, "")
-	add("    date_order", t.CSV.DateOrder, "")
-	add("    decimal", t.CSV.Decimal, "")
-	if t.CSV.NoHeader {
-		text.WriteString("    header: false\n")
-	}
-	return text.String()
+	return "-" + text.String()[1:]
 }
 
 // ConfigFile is loader.yaml, as it is or as it will be.
@@ -119,17 +128,21 @@ func (f *ConfigFile) Save() error {
 
 var emptyList = regexp.MustCompile(`:\s*\[\s*\]`)
 
-func withEntry(text []byte, entry string) []byte {
-	clean := strings.ReplaceAll(strings.TrimPrefix(string(text), "\uFEFF"), "\r\n", "\n")
-	key, next := findTables(clean)
-	lineEnd := "\n"
-	if bytes.Contains(text, []byte("\r\n")) {
+// splitLines returns the lines, each with its end, and the end that a new one takes.
+func splitLines(text []byte) (lines []string, lineEnd string) {
+	if lineEnd = "\n"; bytes.Contains(text, []byte("\r\n")) {
 		lineEnd = "\r\n"
 	}
-	lines := slices.Collect(strings.Lines(string(text)))
+	lines = slices.Collect(strings.Lines(string(text)))
 	if last := len(lines) - 1; last >= 0 && !strings.HasSuffix(lines[last], "\n") {
 		lines[last] += lineEnd
 	}
+	return lines, lineEnd
+}
+
+func withEntry(text []byte, entry string) []byte {
+	key, next := findTables(text)
+	lines, lineEnd := splitLines(text)
 	indent, at := "  ", len(lines)
 	if key == nil {
 		lines, at = append(lines, "tables:"+lineEnd), at+1
@@ -152,8 +165,8 @@ func withEntry(text []byte, entry string) []byte {
 }
 
 // findTables returns the key tables: and the one after it, as far as they exist.
-func findTables(text string) (tables, next *ast.MappingValueNode) {
-	file, err := parser.ParseBytes([]byte(text), 0)
+func findTables(text []byte) (tables, next *ast.MappingValueNode) {
+	file, err := parser.ParseBytes(bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\uFEFF")), []byte("\r\n"), []byte("\n")), 0)
 	if err != nil {
 		return nil, nil
 	}
