@@ -10,10 +10,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
-	"time"
 
+	"warehouse-loader/internal/config"
 	"warehouse-loader/internal/day"
 	"warehouse-loader/internal/loadertest"
 	"warehouse-loader/internal/pgtest"
@@ -31,7 +32,7 @@ func says(f *loadertest.Fixture, command string, status int, expression string) 
 
 func TestFromASampleToAWatchedTable(t *testing.T) {
 	f := loadertest.New(t, "")
-	first := day.Of(time.Now().UTC()) - 3
+	first := loadertest.Today - 3
 	file := func(d day.Day, amount string) string {
 		f.Write(fmt.Sprintf("in/%s.csv", d), fmt.Sprintf("Order No,Sold On,Amount\n007,%s,%s\n", d, amount))
 		return fmt.Sprintf("in/%s.csv", d)
@@ -39,9 +40,10 @@ func TestFromASampleToAWatchedTable(t *testing.T) {
 	says(f, "status", 0, "nothing is configured")
 	says(f, "runs", 0, "no runs")
 	says(f, "init "+file(first, "1.50")+" --table orders --partition-by sold_on --date-order ymd", 2, "--date-order")
-	ddl := says(f, "init "+file(first, "1.50")+" --table orders --partition-by sold_on --key order_no", 0, "reload --table orders --day "+first.String())
+	ddl := says(f, "init "+file(first, "1.50")+" --table orders --partition-by sold_on --key order_no --timezone "+loadertest.Midday.String(), 0, "reload --table orders --day "+first.String())
 	says(f, "check", 1, "no such table")
 	f.Exec(ddl)
+	says(f, "init "+file(first, "1.50")+" --table orders --decimal .", 0, "Set csv.decimal for public.orders")
 	says(f, "check", 0, "mode swap.*have not arrived")
 	says(f, "reload --day "+first.String(), 0, "1 inserted")
 	says(f, "status", 1, "public.orders +late +"+first.String()+".*2 days")
@@ -61,6 +63,29 @@ func TestFromASampleToAWatchedTable(t *testing.T) {
 		t.Errorf("%v, %+v", err, status)
 	}
 	says(f, "__complete runs --table o", 0, "^orders\n:4")
+}
+
+func TestYesterdayIsEachTablesOwn(t *testing.T) {
+	f := loadertest.New(t, "create table east (d date, id int) partition by range (d); create table west (like east) partition by range (d)")
+	// At any time, one of these has another date than UTC. Their midnights are at 10:00 and 12:00 UTC.
+	for name, zoneName := range map[string]string{"east": "Etc/GMT-14", "west": "Etc/GMT+12"} {
+		settings := config.NewTable(name)
+		settings.Zone, _ = config.ParseZone(zoneName)
+		for d := loadertest.Today - 2; d <= loadertest.Today+1; d++ {
+			job := f.Job(settings, "id\n1\n")
+			job.Day = d
+			f.Run(job)
+		}
+	}
+	const yesterdays = `select string_agg(table_name || ' ' || (now() at time zone timezone)::date - 1, ', ' order by table_name) from loader.tables`
+	before := f.Query(yesterdays)
+	var found []string
+	for line := range strings.Lines(says(f, "runs --day yesterday", 0, "^RUN")) {
+		found = append(found, strings.Join(strings.Fields(line)[1:3], " "))
+	}
+	if got := strings.Join(slices.Sorted(slices.Values(found[1:])), ", "); got != before && before == f.Query(yesterdays) {
+		t.Errorf("got %s, want %s", got, before)
+	}
 }
 
 // demoCommandIn returns a demo beside a database, a config and variables that it must not touch.

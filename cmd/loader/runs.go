@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -95,27 +94,40 @@ func (f *runsFlags) filter(ctx context.Context, l *loader.Loader) (filter overvi
 		}
 		filter.Since = time.Now().Add(-span)
 	}
-	zone := time.UTC
+	var tables []*overview.Table
 	if f.table != "" {
 		known, err := overview.FindTable(ctx, l.Pool, l.Config, f.table)
 		if err != nil {
 			return filter, err
 		}
-		filter.Table, zone = known.Name, known.Zone
-	}
-	bound := func(flag, text string) *day.Day {
-		if f.day != "" {
-			flag, text = "--day", f.day
+		filter.Table, tables = known.Name, append(tables, known)
+	} else if f.day+f.from+f.to != "" {
+		if tables, err = overview.Known(ctx, l.Pool, l.Config); err != nil {
+			return filter, err
 		}
-		if text == "" {
-			return nil
-		}
-		d, dayErr := parseDay(flag, text, zone)
-		err = cmp.Or(err, dayErr)
-		return &d
 	}
-	filter.From, filter.To = bound("--from", f.from), bound("--to", f.to)
+	if filter.From, filter.FromIn, err = f.bound("--from", f.from, tables); err == nil {
+		filter.To, filter.ToIn, err = f.bound("--to", f.to, tables)
+	}
 	return filter, err
+}
+
+// bound returns a flag's day in UTC, and in the tables whose zone makes it another.
+func (f *runsFlags) bound(flag, text string, tables []*overview.Table) (*day.Day, map[string]day.Day, error) {
+	if f.day != "" {
+		flag, text = "--day", f.day
+	}
+	if text == "" {
+		return nil, nil, nil
+	}
+	d, err := parseDay(flag, text, time.UTC)
+	others := map[string]day.Day{}
+	for _, t := range tables {
+		if own, _ := parseDay(flag, text, t.Zone); own != d {
+			others[t.Name] = own
+		}
+	}
+	return &d, others, err
 }
 
 func (a *app) printRuns(runs []runlog.Run) {

@@ -23,6 +23,12 @@ import (
 // Day is the day that tests load unless they need another: 2026-09-06.
 const Day = day.Day(20702)
 
+// Midday is a zone in which the tests begin at about noon, so that Today stays its date while they run.
+var (
+	Midday, _ = config.ParseZone(fmt.Sprintf("Etc/GMT%+d", time.Now().UTC().Hour()-12))
+	Today     = day.Of(time.Now().In(Midday))
+)
+
 // Fixture is one test's database and folder.
 type Fixture struct {
 	T   testing.TB

@@ -130,6 +130,24 @@ func TestTheSummaryFlagsOnlyUnusualDays(t *testing.T) {
 		"big|30|high|∅", "big|32|low|∅", "big|34|∅|high", "big|36|∅|low")
 }
 
+func TestRetentionIsNoLoad(t *testing.T) {
+	f := loadertest.New(t, ordersDDL)
+	settings := config.NewTable("orders")
+	for d := range day.Day(3) {
+		load(f, settings, loadertest.Day+d, []string{"id,qty\n1,1\n2,2\n", "id,qty\nx,1\n"}[d/2])
+	}
+	const totals = "select * from loader.day_totals order by day"
+	before, summed := standing(f, time.Now()), f.Query(totals)
+	settings.RetainDays = 7
+	if results, err := f.Loader.Retain(t.Context(), settings, loadertest.Day+8, false); err != nil || len(results) != 1 || results[0].Deleted != 2 {
+		t.Fatalf("%v, %+v", err, results)
+	}
+	f.Expect(totals, summed)
+	if after := standing(f, time.Now()); after.LastRun.ID != 3 || after.State != "refused" || !after.LastSuccess.Equal(*before.LastSuccess) {
+		t.Errorf("got %+v", after)
+	}
+}
+
 func TestPruningKeepsWhatIsPointedAtAndTheTotals(t *testing.T) {
 	f := loadertest.New(t, ordersDDL)
 	settings := config.NewTable("orders")
@@ -178,6 +196,11 @@ func TestTheDocumentedRoleRunsTheExamplesAndSeesNoValues(t *testing.T) {
 			t.Errorf("no rows from %s", query)
 		}
 	}
+	f.Exec("savepoint denied")
+	if _, err := overview.Known(t.Context(), f.Conn, &config.Config{}); err != nil {
+		t.Errorf("loader runs --day would fail: %v", err)
+	}
+	f.Exec("rollback to denied")
 	for relation := range strings.Lines(f.Query("select oid::regclass from pg_class where relnamespace::regnamespace::text ~ '^loader' and relkind in ('r', 'v') and has_table_privilege(oid, 'select')")) {
 		f.Expect("select count(*) from "+relation+" t where t::text ~ 'secret'", "0")
 	}

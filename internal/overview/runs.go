@@ -21,14 +21,14 @@ import (
 // Statuses are those that a run can have.
 var Statuses = []string{"running", "loaded", "unchanged", "refused", "failed", "rolled_back"}
 
-const notAllowed = "42501"
-
 // Filter picks runs. A zero field picks all.
 type Filter struct {
 	Table    string
 	From, To *day.Day
-	Statuses []string
-	Since    time.Time
+	// FromIn and ToIn stand in for From and To in the tables that they name, and are at most a day from them.
+	FromIn, ToIn map[string]day.Day
+	Statuses     []string
+	Since        time.Time
 	// Before is a run id.
 	Before int64
 	Limit  int
@@ -53,8 +53,17 @@ func Runs(ctx context.Context, q db.Querier, f Filter) ([]runlog.Run, error) {
 		}
 	}
 	where(f.Table != "", "table_name = $%d", f.Table)
-	where(f.From != nil, "day >= $%d", f.From)
-	where(f.To != nil, "day <= $%d", f.To)
+	bound := func(sign string, d *day.Day, own map[string]day.Day, slack int) {
+		if len(own) == 0 {
+			where(d != nil, "day "+sign+" $%d", d)
+			return
+		}
+		where(true, "day "+sign+" coalesce(($%d::jsonb ->> table_name)::date, '"+d.String()+"')", own)
+		// An index can serve this one.
+		where(true, "day "+sign+" $%d", *d+day.Day(slack))
+	}
+	bound(">=", f.From, f.FromIn, -1)
+	bound("<=", f.To, f.ToIn, 1)
 	where(len(f.Statuses) > 0, "status = any($%d)", f.Statuses)
 	where(!f.Since.IsZero(), "started_at >= $%d", f.Since)
 	where(f.Before > 0, "run_id < $%d", f.Before)
@@ -104,7 +113,7 @@ func ReadDetail(ctx context.Context, q db.Querier, id int64) (d Detail, err erro
 		return d, err
 	}
 	rows, _ = q.Query(ctx, `select file, line, "column", value, cause from loader.rejects where run_id = $1 order by reject_id limit $2`, id, MostRejects)
-	if d.Rejects, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Reject]); db.Is(err, notAllowed) {
+	if d.Rejects, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Reject]); db.Is(err, db.NoPrivilege) {
 		return d, nil
 	}
 	return d, err

@@ -26,10 +26,11 @@ type Table struct {
 	State     string   `json:"state"`
 	Watermark *day.Day `json:"watermark"`
 	// LagDays is how many days before yesterday the table is complete; nil if no day is owed.
-	LagDays     *int        `json:"lag_days"`
-	GapDays     int         `json:"gap_days"`
-	LateDays    int         `json:"late_days"`
-	Gaps        []Gap       `json:"gaps"`
+	LagDays  *int  `json:"lag_days"`
+	GapDays  int   `json:"gap_days"`
+	LateDays int   `json:"late_days"`
+	Gaps     []Gap `json:"gaps"`
+	// LastRun and LastSuccess leave out retention, which loads nothing.
 	LastRun     *runlog.Run `json:"last_run"`
 	LastSuccess *time.Time  `json:"last_success"`
 	// NextRun is the schedule's next tick; nil if the config does not schedule the table.
@@ -70,9 +71,14 @@ func Tables(ctx context.Context, q db.Querier, settings *config.Config, now time
 	return tables, readGaps(ctx, q, tables, now)
 }
 
+// Known returns the Name and Zone of every table in the config and, if the role may read them, in the run log.
+func Known(ctx context.Context, q db.Querier, settings *config.Config) ([]*Table, error) {
+	return knownTables(ctx, q, settings, db.NoPrivilege)
+}
+
 // FindTable returns the Name and Zone of the table that a person means.
 func FindTable(ctx context.Context, q db.Querier, settings *config.Config, name string) (*Table, error) {
-	tables, err := knownTables(ctx, q, settings)
+	tables, err := Known(ctx, q, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +113,7 @@ func labelOf(ctx context.Context, q db.Querier, known []*Table, name string) (st
 	}
 	id, err := table.Find(ctx, q, name)
 	// Who may read the run log need not be allowed into the table's schema.
-	if err == nil || !fault.IsUsage(err) && !db.Is(err, notAllowed) {
+	if err == nil || !fault.IsUsage(err) && !db.Is(err, db.NoPrivilege) {
 		return id.Label, true, err
 	}
 	if at := slices.IndexFunc(known, func(t *Table) bool { return config.SameName(t.Name, name) }); at >= 0 {
@@ -116,7 +122,8 @@ func labelOf(ctx context.Context, q db.Querier, known []*Table, name string) (st
 	return name, !errors.Is(err, table.ErrNotFound), nil
 }
 
-func knownTables(ctx context.Context, q db.Querier, settings *config.Config) ([]*Table, error) {
+// knownTables does without the run log if reading it fails with one of the tolerated SQLSTATEs.
+func knownTables(ctx context.Context, q db.Querier, settings *config.Config, tolerated ...string) ([]*Table, error) {
 	rows, _ := q.Query(ctx, `
 		select table_name, timezone, start_day, deadline, w.day,
 			(select min(day) from loader.day_states s where s.table_name = t.table_name and settled is not null),
@@ -131,7 +138,7 @@ func knownTables(ctx context.Context, q db.Querier, settings *config.Config) ([]
 		}
 		return t, err
 	})
-	if err := unlessAbsent(err); err != nil {
+	if err := unlessAbsent(err); err != nil && !db.Is(err, tolerated...) {
 		return nil, err
 	}
 	for i, configured := range settings.Tables {
@@ -176,7 +183,7 @@ func readLastRuns(ctx context.Context, q db.Querier, tables []*Table) error {
 		names = append(names, t.Name)
 	}
 	// A range instead of = keeps the planner on the index by table, also for a table whose runs are all old.
-	const latest = `from loader.runs where table_name >= name and table_name <= name`
+	const latest = `from loader.runs where table_name >= name and table_name <= name and trigger <> 'retention'`
 	rows, _ := q.Query(ctx, `
 		select last.*, (select finished_at `+latest+` and status in ('loaded', 'unchanged') order by table_name desc, run_id desc limit 1)
 		from unnest($1::text[]) name, lateral (select `+runlog.RunColumns+` `+latest+` order by table_name desc, run_id desc limit 1) last`, names)

@@ -23,13 +23,13 @@ const (
 	ordersDDL = `create table "<i>orders" (d date, id int, qty int, primary key (d, id)) partition by range (d);`
 )
 
-var first = day.Of(time.Now().UTC()) - 5
+var first = loadertest.Today - 5
 
 // week has a day loaded, one corrected, one refused and two that are owed.
 func week(t *testing.T) (*loadertest.Fixture, *config.Config) {
 	f := loadertest.New(t, ordersDDL)
 	settings := config.NewTable(`"<i>orders"`)
-	settings.Source, settings.Deadline = "{date}.csv", 24*time.Hour
+	settings.Source, settings.Deadline, settings.Zone = "{date}.csv", 24*time.Hour, loadertest.Midday
 	for _, load := range []struct {
 		day     day.Day
 		content string

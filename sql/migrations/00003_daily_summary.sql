@@ -54,7 +54,7 @@ select table_name, day,
        count(*) filter (where status = 'failed'), count(*) filter (where status = 'rolled_back'),
        sum(inserted), sum(updated), sum(unchanged), sum(deleted), sum(duplicates), sum(rejected), sum(bytes),
        coalesce(sum(duration_ms), 0), coalesce(sum(lock_ms), 0)
-from loader.runs where status <> 'running' group by 1, 2;
+from loader.runs where status <> 'running' and (trigger, status) <> ('retention', 'loaded') group by 1, 2;
 
 -- +goose StatementBegin
 create function loader.add_to_day_totals() returns trigger language plpgsql as $$
@@ -85,8 +85,10 @@ begin
 end
 $$;
 -- +goose StatementEnd
+-- A day that retention has removed keeps its figures, which are the norm of the days after it.
 create trigger add_to_day_totals after insert or update of status, lock_ms on loader.runs
-for each row when (new.status <> 'running') execute function loader.add_to_day_totals();
+for each row when (new.status <> 'running' and (new.trigger, new.status) <> ('retention', 'loaded'))
+execute function loader.add_to_day_totals();
 
 create view loader.daily_summary as
 select table_name, day, rows, inserted, updated, deleted, rejected,
