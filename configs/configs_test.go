@@ -75,6 +75,9 @@ func TestKubernetesConfig(t *testing.T) {
 }
 
 func TestSystemdUnit(t *testing.T) {
+	if unit := read(t, "systemd/loader.service"); !strings.Contains(unit, "\nRestart=on-failure\n") || strings.Contains(unit, "\nRestartPreventExitStatus") {
+		t.Error("the service would stay down after a panic")
+	}
 	// The program has to exist.
 	path := filepath.Join(t.TempDir(), "loader.service")
 	if err := os.WriteFile(path, bytes.ReplaceAll([]byte(read(t, "systemd/loader.service")), []byte("/usr/local/bin/loader"), []byte(os.Args[0])), 0o644); err != nil {
