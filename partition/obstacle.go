@@ -22,6 +22,10 @@ type Place struct {
 	Model *table.Relation
 	// InDefault says that the default partition has rows which a new partition would take.
 	InDefault bool
+	// DefaultBarred says that the role may not lock the default partition, and so can attach no other.
+	DefaultBarred bool
+	// readsDefault says that the role may read the default partition directly, and oldHidden that row security bars it from Old.
+	readsDefault, oldHidden bool
 	// mayCreate says that the role and the partition's owner can have a new table in its schema.
 	mayCreate bool
 	// publications would send the day's partition, were it made now.
@@ -42,9 +46,16 @@ func (m *Map) Survey(ctx context.Context, q db.Querier, d day.Day) (*Place, erro
 	case slot.Sibling != nil && slot.Sibling.Kind == "r":
 		p.Model, err = table.ReadRelation(ctx, q, slot.Sibling.SQL())
 	}
+	if err == nil && p.Old != nil && p.Old.RowSecurity {
+		err = q.QueryRow(ctx, "select row_security_active($1::oid)", p.Old.OID).Scan(&p.oldHidden)
+	}
+	if err == nil && slot.Default != nil {
+		err = q.QueryRow(ctx, "select not has_table_privilege($1::oid, 'update, delete, truncate'), has_table_privilege($1::oid, 'select')",
+			slot.Default.OID).Scan(&p.DefaultBarred, &p.readsDefault)
+	}
 	if err == nil && slot.Missing() && slot.Default != nil {
-		// Only the owner can count on reading a partition directly, and forced row security can bar it from the parent.
-		from := cmp.Or(when(m.table.Owned, slot.Default.SQL()), m.table.SQL())
+		// Forced row security can bar even the owner from the parent.
+		from := cmp.Or(when(m.table.Owned && p.readsDefault, slot.Default.SQL()), m.table.SQL())
 		err = q.QueryRow(ctx, "select exists (select 1 from "+from+" where "+slot.Check+")").Scan(&p.InDefault)
 	}
 	if err == nil && slot.Schema != "" {
@@ -100,6 +111,10 @@ func (p *Place) Obstacle() string {
 		return "the day is split into sub-partitions"
 	case !t.Owned || p.Old != nil && !p.Old.Owned:
 		return "a swap needs the table's owner, and the role is not a member of it"
+	case p.DefaultBarred:
+		return "a swap locks the default partition " + p.Default.Name + ", which belongs to another role"
+	case p.oldHidden:
+		return "a swap reads the day's partition, on which row-level security is forced"
 	case !p.mayCreate:
 		return "a swap needs the role and the partition's owner to have CREATE on schema " + p.Schema
 	case len(p.publications) > 0:

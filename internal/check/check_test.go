@@ -9,11 +9,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"warehouse-loader/internal/check"
 	"warehouse-loader/internal/config"
-	"warehouse-loader/internal/day"
 	"warehouse-loader/internal/loadertest"
 	"warehouse-loader/internal/pgtest"
 	"warehouse-loader/loader"
@@ -21,7 +19,7 @@ import (
 
 func TestMain(m *testing.M) { pgtest.Main(m) }
 
-var yesterday = day.Of(time.Now().UTC()) - 1
+var yesterday = loadertest.Today - 1
 
 const ordersDDL = "create table orders (d date, id int, qty int, primary key (d, id)) partition by range (d);"
 
@@ -30,6 +28,9 @@ func configure(f *loadertest.Fixture, text string) {
 	settings, err := config.Parse(filepath.Join(f.Dir, "loader.yaml"), []byte("journal: state/journal\n"+text))
 	if err != nil {
 		f.T.Fatal(err)
+	}
+	for i := range settings.Tables {
+		settings.Tables[i].Zone = loadertest.Midday
 	}
 	f.Loader.Config = settings
 }
@@ -48,12 +49,23 @@ func TestThePrintedGrantsMakeALoadWork(t *testing.T) {
 	const tables = `create schema "Shop"; create table "Shop".kinds (id int primary key); insert into "Shop".kinds values (1), (2);
 		create table "Shop".orders (d date, id int, qty int references "Shop".kinds, n serial, primary key (d, id)) partition by range (d);
 		revoke temp on database DATABASE from public; alter table "Shop".orders owner to OWNER;`
+	const (
+		ownDay = `create table "Shop".day partition of "Shop".orders for values from ('YESTERDAY') to ('YESTERDAY'::date + 1);
+			alter table "Shop".day owner to OWNER; grant OWNER to ROLE;`
+		rest   = `create table "Shop".rest partition of "Shop".orders default;`
+		forced = `alter table "Shop".orders enable row level security, force row level security`
+	)
 	for name, c := range map[string]struct{ ddl, mode, want string }{
-		"swap":                {mode: "swap", want: "mode swap"},
-		"forced row security": {ddl: `alter table "Shop".orders enable row level security, force row level security`, mode: "swap", want: "mode swap"},
-		"not the owner":       {ddl: `create table "Shop".day partition of "Shop".orders for values from ('YESTERDAY') to ('YESTERDAY'::date + 1)`, mode: "swap", want: "mode patch instead"},
-		"upsert":              {ddl: `create table "Shop".rest partition of "Shop".orders for values from (minvalue) to (maxvalue)`, mode: "upsert", want: "mode upsert"},
-		"another's run log":   {ddl: "MIGRATE", mode: "patch", want: "mode patch"},
+		"a patch under row security": {ddl: forced, mode: "patch", want: "mode patch"},
+		"row security on the day":    {ddl: ownDay + `alter table "Shop".day enable row level security, force row level security`, mode: "swap", want: "instead of swap, because a swap reads"},
+		"another's default":          {ddl: ownDay + rest, mode: "swap", want: "instead of swap, because a swap locks"},
+		"another's default, new day": {ddl: rest, mode: "swap", want: "mode swap"},
+		"a cascade":                  {ddl: ownDay + `create table lines (d date, id int, foreign key (d, id) references "Shop".orders on delete cascade)`, mode: "patch", want: "mode patch"},
+		"swap":                       {mode: "swap", want: "mode swap"},
+		"forced row security":        {ddl: ownDay + `grant usage, create on schema "Shop" to OWNER;` + forced, mode: "swap", want: "a swap works under the table's row security"},
+		"not the owner":              {ddl: `create table "Shop".day partition of "Shop".orders for values from ('YESTERDAY') to ('YESTERDAY'::date + 1)`, mode: "swap", want: "mode patch instead"},
+		"upsert":                     {ddl: `create table "Shop".rest partition of "Shop".orders for values from (minvalue) to (maxvalue)`, mode: "upsert", want: "mode upsert"},
+		"another's run log":          {ddl: "MIGRATE", mode: "patch", want: "mode patch"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := loadertest.New(t, "")
@@ -84,10 +96,10 @@ func TestThePrintedGrantsMakeALoadWork(t *testing.T) {
 				t.Errorf("want %q and no schema:\n%s", c.want, all)
 			}
 			for _, qty := range []string{"1", "2"} {
-				f.Write(yesterday.String()+".csv", "id,qty\n1,"+qty+"\n")
+				f.Write(yesterday.String()+".csv", "id,qty\n"+qty+","+qty+"\n")
 				f.Run(loader.Job{Day: yesterday, Targets: loader.Targets(f.Loader.Config.Tables)[0]})
 			}
-			f.Expect(`select qty from "Shop".orders`, "2")
+			f.Expect(`select max(qty) from "Shop".orders`, "2")
 		})
 	}
 }

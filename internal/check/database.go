@@ -26,8 +26,6 @@ type session struct {
 	tables                   []config.Table
 }
 
-const notAllowed = "42501"
-
 func (s *session) grant(privileges, object string) string {
 	return fmt.Sprintf("GRANT %s ON %s TO %s;", privileges, object, s.role)
 }
@@ -69,7 +67,7 @@ func connectionFix(err error, target *pgx.ConnConfig) string {
 		return ""
 	case db.Is(err, noDatabase):
 		return "CREATE DATABASE " + db.Ident(target.Database) + ";"
-	case db.Is(err, notAllowed):
+	case db.Is(err, db.NoPrivilege):
 		return "GRANT CONNECT ON DATABASE " + db.Ident(target.Database) + " TO " + db.Ident(target.User) + ";"
 	case db.Is(err, badLogin):
 		return "correct the user and password in " + where + ", or the server's pg_hba.conf"
@@ -103,7 +101,7 @@ func (s *session) checkOwnSchemas(ctx context.Context, r *report, settings *conf
 		return err
 	}
 	pending, err := runlog.Pending(ctx, s)
-	if err != nil && !db.Is(err, notAllowed) {
+	if err != nil && !db.Is(err, db.NoPrivilege) {
 		return err
 	}
 	var absent []string

@@ -9,6 +9,7 @@ import (
 	"warehouse-loader/internal/db"
 	"warehouse-loader/internal/table"
 	"warehouse-loader/loader"
+	"warehouse-loader/partition"
 )
 
 // need is privileges on one object.
@@ -28,18 +29,31 @@ func (s *session) joinOwner(t *table.Table) string {
 func (s *session) checkPrivileges(ctx context.Context, r *report, settings config.Table, f loader.Forecast) error {
 	t := f.Table
 	if t.RowSecurity && (t.ForceRowSecurity || !t.Owned) && !s.bypassesRLS {
-		r.add(Problem, fmt.Sprintf("ALTER ROLE %s BYPASSRLS;", s.role), "row security would hide rows from the counts")
+		// A swap reads only the day's partition, but a check can read the table.
+		if bypass := fmt.Sprintf("ALTER ROLE %s BYPASSRLS;", s.role); f.Mode == config.Swap && len(settings.Checks) == 0 {
+			r.add(Note, bypass, "a swap works under the table's row security, but a load that has to patch instead would fail")
+		} else {
+			r.add(Problem, bypass, "row security would hide rows from the counts")
+		}
 	}
+	needsPartition := f.Place != nil && f.Place.NeedsPartition()
 	switch {
+	case t.Owned && needsPartition && f.Place.DefaultBarred:
+		r.add(Problem, fmt.Sprintf("ALTER TABLE %s OWNER TO %s;", f.Place.Default.SQL(), db.Ident(t.Owner)),
+			"yesterday has no partition, and adding one locks the default partition, which belongs to another role")
 	case t.Owned:
-	case f.Place != nil && f.Place.NeedsPartition() && f.Place.Default == nil:
+	case needsPartition:
 		r.add(Problem, s.joinOwner(t), "yesterday has no partition, and only the table's owner can add one")
 	case settings.RetainDays > 0:
 		r.add(Problem, s.joinOwner(t), "retain drops partitions, which only the table's owner can do")
 	case f.Mode == config.Upsert && t.Kind == "p":
 		r.add(Note, s.joinOwner(t), "rows of a day without a partition will fail, because only the table's owner can add one")
 	}
-	for _, n := range s.needs(f) {
+	referrers, err := partition.Referrers(ctx, s, t)
+	if err != nil {
+		return err
+	}
+	for _, n := range s.needs(f, append(referrers, t.Referrers...)) {
 		var lacking []string
 		var object, role string
 		err := s.QueryRow(ctx, fmt.Sprintf(`
@@ -65,7 +79,7 @@ var objectQueries = map[string]string{
 	"schema": "select oid, quote_ident(nspname) from pg_namespace where nspname = $1",
 }
 
-func (s *session) needs(f loader.Forecast) []need {
+func (s *session) needs(f loader.Forecast, referrers []table.Referrer) []need {
 	t := f.Table
 	writes := []string{"SELECT", "INSERT", "UPDATE", "DELETE"}
 	if f.Mode == config.Upsert {
@@ -75,6 +89,11 @@ func (s *session) needs(f loader.Forecast) []need {
 	for _, column := range t.Columns {
 		if column.Sequence != "" {
 			needs = append(needs, need{kind: "sequence", object: column.Sequence, privileges: []string{"USAGE", "UPDATE"}, purpose: "to number new rows"})
+		}
+	}
+	for _, key := range referrers {
+		if key.Cascades && key.OID != t.OID && f.Mode != config.Upsert {
+			needs = append(needs, need{kind: "table", object: key.Table, privileges: []string{"SELECT"}, purpose: "to see whether a delete would cascade through " + key.Name})
 		}
 	}
 	if makesPartitions := t.Kind == "p" && t.Owned; !makesPartitions || s.superuser {

@@ -51,20 +51,23 @@ func (s *session) foresee(ctx context.Context, r *report, t config.Table, d day.
 		r.add(Problem, fmt.Sprintf("correct name:, or create the table: loader init FILE --table %s --partition-by C --apply", human.ShellWord(t.Name)),
 			"the database has no such table")
 		return nil
-	case db.Is(err, notAllowed) && f.Table == nil:
+	case db.Is(err, db.NoPrivilege) && f.Table == nil:
 		var schema string
 		if s.QueryRow(ctx, "select quote_ident((parse_ident($1))[1])", t.Name).Scan(&schema) == nil {
 			r.add(Problem, s.grant("USAGE", "SCHEMA "+schema), "the role cannot look into the schema %s; check again after that", schema)
 			return nil
 		}
 	case err == nil:
-		s.explainMode(ctx, r, t, f)
+		if partner := s.unswappedPartner(ctx, t); f.Mode == config.Swap && partner != "" {
+			f.Mode, f.Obstacle = config.Patch, partner+", of the same group, is not swapped"
+		}
+		s.explainMode(r, f)
 	}
 	if f.Table != nil {
 		r.fail(s.checkPrivileges(ctx, r, t, f))
 	}
 	if err != nil {
-		if !db.Is(err, notAllowed) || !r.hasProblem() {
+		if !db.Is(err, db.NoPrivilege) || !r.hasProblem() {
 			r.fail(err)
 		}
 		return nil
@@ -80,10 +83,7 @@ func (s *session) foresee(ctx context.Context, r *report, t config.Table, d day.
 	return &f
 }
 
-func (s *session) explainMode(ctx context.Context, r *report, t config.Table, f loader.Forecast) {
-	if partner := s.unswappedPartner(ctx, t); f.Mode == config.Swap && partner != "" {
-		f.Obstacle = partner + ", of the same group, is not swapped"
-	}
+func (s *session) explainMode(r *report, f loader.Forecast) {
 	switch {
 	case f.Obstacle != "" && !f.Table.Owned:
 		r.add(Note, s.joinOwner(f.Table), "mode patch instead of swap, because %s", f.Obstacle)
