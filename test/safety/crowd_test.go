@@ -15,10 +15,12 @@ import (
 
 	"warehouse-loader/internal/config"
 	"warehouse-loader/internal/day"
+	"warehouse-loader/internal/db"
 	"warehouse-loader/internal/loadertest"
 	"warehouse-loader/internal/localpg"
 	"warehouse-loader/internal/pgtest"
 	"warehouse-loader/loader"
+	"warehouse-loader/partition"
 )
 
 func TestSeveralProcessesSetUpAndLoadOneDayAtOnce(t *testing.T) {
@@ -73,7 +75,9 @@ func TestManyDaysAndTablesLoadAtOnce(t *testing.T) {
 		f.Expect("select count(*), min(version) from "+name, fmt.Sprintf("%d|2", 50*days*map[bool]int{false: 1, true: 2}[name == "orders"]))
 	}
 	f.Expect("select relname from pg_class where relname ~ '^orders_2026....$' and not has_table_privilege('public', oid, 'select')")
-	f.Expect("select distinct mode from loader.runs where table_name = 'public.orders'", "swap")
+	// In such a crowd a swap may give way to a patch, but for no other reason.
+	f.Expect("select distinct mode from loader.runs where table_name = 'public.orders' and position("+
+		db.Literal(partition.ErrCrowded.Error())+" in coalesce(warnings, '')) = 0", "swap")
 	expectTidy(f)
 	awaitNoLoader(f)
 	f.Expect("select sum(deadlocks) from pg_stat_database", "0")

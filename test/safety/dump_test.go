@@ -1,12 +1,18 @@
 package safety_test
 
 import (
+	"context"
+	"os/exec"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"warehouse-loader/internal/loadertest"
+	"warehouse-loader/internal/runlog"
 )
 
 func TestADumpDuringSwapsRestoresWhole(t *testing.T) {
@@ -16,13 +22,18 @@ func TestADumpDuringSwapsRestoresWhole(t *testing.T) {
 			const count = 200
 			f := loadertest.New(t, ordersDDL+"create index on orders (version)")
 			f.Load(orders, rows(count, 0))
+			// Only the test's own goroutine can skip it, should pg_dump be missing.
+			var commands []*exec.Cmd
+			for range rounds(3, 60) {
+				commands = append(commands, client(f, "pg_dump", options...))
+			}
 			var dumps []string
 			var done atomic.Bool
 			wait := background(t, func() {
 				defer done.Store(true)
-				for i := range rounds(3, 60) {
+				for i, command := range commands {
 					time.Sleep(time.Duration(100+i*37%150) * time.Millisecond)
-					dumps = append(dumps, output(t, client(f, "pg_dump", options...)))
+					dumps = append(dumps, output(t, command))
 				}
 			})
 			swaps := 0
@@ -66,12 +77,28 @@ func TestASwapWaitsForADumpThatHasNotLockedItsTablesYet(t *testing.T) {
 	slow := *f
 	slow.URL = p.route(f.URL)
 	var dump string
-	wait := background(t, func() { dump = output(t, client(&slow, "pg_dump")) })
-	<-held
+	command, ended := client(&slow, "pg_dump"), make(chan struct{})
+	wait := background(t, func() {
+		defer close(ended)
+		dump = output(t, command)
+	})
+	letGo := sync.OnceFunc(func() { close(release) })
+	defer letGo()
+	select {
+	case <-held:
+	case <-ended:
+		t.Fatal("pg_dump ended before it locked a table")
+	}
+	var tries atomic.Int32
+	f.Loader.Announce = func(context.Context, pgx.Tx, []runlog.Run) error {
+		tries.Add(1)
+		return nil
+	}
 	finish := start(f, f.Job(orders, rows(10, 2)))
-	// Long enough for a swap that took the dump to be settled after a while.
-	time.Sleep(3 * time.Second)
-	close(release)
+	// The second try comes late enough for a swap that took the dump to be settled after a while.
+	eventually(t, "the swap to step back twice", func() bool { return tries.Load() > 2 || f.Query(summary) != whole(10, 1) })
+	f.Expect(summary, whole(10, 1))
+	letGo()
 	wait()
 	finish()
 	restored := loadertest.New(t, "")

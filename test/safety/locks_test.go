@@ -34,7 +34,8 @@ func TestASwapStepsBackBehindALongQuery(t *testing.T) {
 	finish := start(f, f.Job(orders, rows(10, 2)))
 	awaitWaiting(f, isLoader)
 	// If the swap kept its place in the queue, these would wait for as long as the long query.
-	f.Exec("set statement_timeout = '20s'")
+	// That they wait under half a second is proved, without a clock, by the test of what happens under the lock.
+	f.Exec("set lock_timeout = '3s'")
 	var longest time.Duration
 	for began := time.Now(); time.Since(began) < time.Duration(rounds(1, 10))*time.Second; time.Sleep(5 * time.Millisecond) {
 		asked := time.Now()
@@ -173,10 +174,12 @@ func TestALoadEndsAVacuumOfTheDay(t *testing.T) {
 
 // An event trigger notes how often the session has begun a scan of the users' tables, at each
 // ALTER TABLE from the swap's first step, which moves a table to another schema, to the commit.
-const scanWatchDDL = `create schema watch; create table watch.scans (xid xid8, scans bigint, indexes bigint);
+// It also notes the timeout of the one statement that waits for the lock and holds it.
+const scanWatchDDL = `create schema watch; create table watch.scans (xid xid8, scans bigint, indexes bigint, timeout interval);
 	create function watch.note() returns event_trigger language plpgsql as $$ begin
 		if current_query() ilike '%attach partition%' then
-			insert into watch.scans select pg_current_xact_id(), sum(pg_stat_get_xact_numscans(oid)), max(oid::int8) filter (where relkind = 'i')
+			insert into watch.scans select pg_current_xact_id(), sum(pg_stat_get_xact_numscans(oid)), max(oid::int8) filter (where relkind = 'i'),
+				current_setting('statement_timeout')::interval
 			from pg_class where oid >= 16384 and relnamespace::regnamespace::text in ('public', 'loader_stage');
 		end if;
 	end $$;
@@ -206,6 +209,7 @@ func TestNothingIsScannedOrBuiltUnderTheLock(t *testing.T) {
 			r := f.Load(orders, rows(count, 2))
 			expectMode(f, r, config.Swap, "")
 			f.Expect("select count(distinct xid), count(distinct (xid, scans, indexes)) from watch.scans", "2|2")
+			f.Expect("select bool_and(timeout between '1 ms' and '500 ms') from watch.scans", "t")
 			f.Exec("drop schema watch cascade")
 			r = f.Load(orders, rows(count, 1))
 			f.Expect(fmt.Sprintf("select lock_ms > 0, lock_ms = %v from loader.runs where run_id = %d", *r.LockMS, r.ID), "t|t")

@@ -29,6 +29,11 @@ func TestWhereASwapWouldDoHarmTheLoadPatches(t *testing.T) {
 		"view": {todayDDL + fill + "create view sunday as table orders_20260906", "view sunday", "select max(version) from sunday", "2"},
 		"function": {todayDDL + fill + "create function newest() returns int begin atomic select max(version) from orders_20260906; end",
 			"function newest", "select newest()", "2"},
+		"rule": {todayDDL + fill + "create rule frozen as on delete to orders_20260906 do instead nothing",
+			"rule frozen", "select ev_class::regclass from pg_rewrite where rulename = 'frozen'", "orders_20260906"},
+		// SECURITY LABEL needs a provider, and a stock server has none but for SELinux.
+		"security label": {todayDDL + fill + "insert into pg_seclabel values ('orders_20260906'::regclass, 'pg_class'::regclass, 0, 'anon', 'masked')",
+			"security label", "select objoid::regclass from pg_seclabel", "orders_20260906"},
 		"month": {"create table orders_202609 partition of orders for values from ('2026-09-01') to ('2026-10-01');" + fill +
 			"insert into orders values ('2026-09-07', 1, 1)", "not exactly one day", "select count(*) from orders", "11"},
 		"sub-partitions": {strings.TrimSuffix(todayDDL, ";") + ` partition by range (id);

@@ -74,6 +74,8 @@ func TestReadersAlwaysSeeOneWholeVersion(t *testing.T) {
 	stop()
 	f.Expect(summary, whole(count, swaps))
 	expectTidy(f)
+	// Some twenty times the usual median: a busy machine stays under it, and a pause under the lock does not.
+	f.Expect("select percentile_disc(0.5) within group (order by lock_ms) < 50 from loader.runs", "t")
 	t.Logf("%d reads during %d swaps; lock_ms median|99th percentile|most: %s", reads.Load(), swaps,
 		f.Query("select percentile_disc(0.5) within group (order by lock_ms), percentile_disc(0.99) within group (order by lock_ms), max(lock_ms) from loader.runs"))
 }
