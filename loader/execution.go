@@ -43,6 +43,8 @@ type member struct {
 	run    runlog.Run
 	report *Report
 	clock  phaseClock
+	// foundDead says that another process has logged and announced the run as failed.
+	foundDead bool
 	// These are the lessons that concern only this table.
 	allHeaders, replay, reinsert bool
 }
@@ -160,6 +162,7 @@ func (x *execution) reclaim(ctx context.Context) (done bool, err error) {
 			x.release()
 			return false, err
 		}
+		m.foundDead = logged.Status == runlog.Failed
 		if done = logged.Status.Succeeded(); done {
 			m.run = logged
 		}
@@ -208,12 +211,7 @@ func (x *execution) start(ctx context.Context) error {
 	// An interrupt must not leave a run logged whose id this process never heard.
 	ctx, cancel := lastWords(ctx)
 	defer cancel()
-	for _, m := range x.members {
-		if err := runlog.Start(ctx, x.session, &m.run); err != nil {
-			return err
-		}
-	}
-	return nil
+	return x.logRunning(ctx)
 }
 
 // release gives up the session and its locks.

@@ -5,6 +5,7 @@ package loader
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,7 @@ import (
 	"warehouse-loader/internal/runlog"
 	"warehouse-loader/internal/source"
 	"warehouse-loader/internal/spill"
+	"warehouse-loader/partition"
 )
 
 // Loader runs jobs, any number at once, within one memory budget.
@@ -40,6 +42,8 @@ type Loader struct {
 	running  atomic.Int32
 	setUp    sync.Mutex
 	migrated bool
+	// inHand has the run ids of each execution, which may be between two sessions.
+	inHand sync.Map
 }
 
 // Progress follows a load. Its methods may be called concurrently.
@@ -78,6 +82,8 @@ type Job struct {
 	Force bool
 	// DryRun changes and logs nothing, and gives each result a Report.
 	DryRun bool
+	// Deferrable says that the caller will come back, so that the job may end with ErrBusy.
+	Deferrable bool
 	// Admit, if set, is called once the day is locked and before a run is logged, and again
 	// after a lost connection. It returns ErrWithdrawn if the job is no longer wanted.
 	Admit func(ctx context.Context, session db.Querier) error
@@ -113,15 +119,22 @@ var ErrUnlogged = errors.New("the run log could not be reached")
 // ErrWithdrawn ends a job that Admit has turned away. It has no results, unless it had begun.
 var ErrWithdrawn = errors.New("the day has been dealt with meanwhile")
 
+// ErrBusy ends, without results, a deferrable job whose turn has not come within the patience.
+var ErrBusy = errors.New("another load is in the way, so the day is left for later")
+
 // Run carries out a job. There are results beside an error, unless the job was wrong before it began.
 func (l *Loader) Run(ctx context.Context, job Job) ([]Result, error) {
 	l.running.Add(1)
 	defer l.running.Add(-1)
 	x := newExecution(l, job)
 	defer x.close()
+	defer l.inHand.Delete(x)
 	err := x.persist(ctx)
 	if errors.Is(err, ErrWithdrawn) && x.members[0].run.ID == 0 {
 		return nil, err
+	}
+	if job.Deferrable && errors.Is(err, partition.ErrBlocked) && x.members[0].run.ID == 0 {
+		return nil, fmt.Errorf("%w: %w", ErrBusy, err)
 	}
 	if err != nil {
 		err = x.fail(ctx, err)

@@ -131,6 +131,10 @@ func (x *execution) fail(ctx context.Context, cause error) error {
 		if done {
 			return nil
 		}
+		if err == nil && status == runlog.Refused {
+			// A run that was found dead has ended as failed, so the refusal needs another.
+			err = x.logRunning(ctx)
+		}
 	}
 	for i, m := range x.members {
 		var warnings []string

@@ -23,9 +23,30 @@ func (l *Loader) Sweep(ctx context.Context) error {
 	})
 }
 
+// logRunning logs the runs as running. One that was found dead stays failed, and a new one takes its place.
+func (x *execution) logRunning(ctx context.Context) error {
+	var ids []int64
+	for _, m := range x.members {
+		if m.foundDead {
+			m.run.ID, m.foundDead = 0, false
+		}
+		if err := runlog.Start(ctx, x.session, &m.run); err != nil {
+			return err
+		}
+		ids = append(ids, m.run.ID)
+		x.inHand.Store(x, ids)
+	}
+	return nil
+}
+
 func (l *Loader) failDead(ctx context.Context, conn *pgxpool.Conn) (found bool, err error) {
+	var spared []int64
+	l.inHand.Range(func(_, ids any) bool {
+		spared = append(spared, ids.([]int64)...)
+		return true
+	})
 	err = pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
-		dead, err := runlog.FailDead(ctx, tx)
+		dead, err := runlog.FailDead(ctx, tx, spared)
 		found = len(dead) > 0
 		for err == nil && l.Announce != nil && len(dead) > 0 {
 			// The runs of one group begin at the same instant.

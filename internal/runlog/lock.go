@@ -40,6 +40,10 @@ func Reclaim(ctx context.Context, session db.Querier, id int64) (Run, error) {
 	_, err := session.Exec(ctx, `
 		select count(pg_terminate_backend(pid)), pg_advisory_lock(`+runLockClass+`, ($1::int8 % 2147483648)::int)
 		from `+runLocks+` and objid::int8 = $1 % 2147483648 and pid <> pg_backend_pid()`, id)
+	if err == nil {
+		// A sweep may be about to commit the run as failed.
+		_, err = session.Exec(ctx, "select from loader.runs where run_id = $1 for share", id)
+	}
 	if err != nil {
 		return Run{}, err
 	}

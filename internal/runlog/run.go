@@ -152,13 +152,14 @@ func RecordLock(ids []int64, milliseconds string) string {
 	return "update loader.runs set lock_ms = (select " + milliseconds + ") where run_id in (" + list + ") returning lock_ms"
 }
 
-// FailDead marks as failed the runs whose session is gone, and returns them.
-func FailDead(ctx context.Context, q db.Querier) ([]Run, error) {
+// FailDead marks as failed the runs whose session is gone, but for the spared, and returns them.
+func FailDead(ctx context.Context, q db.Querier, spared []int64) ([]Run, error) {
 	rows, _ := q.Query(ctx, `
 		with dead as (
 			update loader.runs set status = 'failed', finished_at = now(), lock_ms = 0,
 				error = 'the process or its connection ended before the load did; the day was left as it was'
-			where run_id in (select run_id from loader.runs where status = 'running' and not `+alive+` for update skip locked)
+			where run_id in (select run_id from loader.runs
+				where status = 'running' and run_id <> all (coalesce($1::int8[], '{}')) and not `+alive+` for update skip locked)
 			returning *
 		), days as (
 			insert into loader.day_states as s (table_name, day, last_run_id, last_status)
@@ -168,6 +169,6 @@ func FailDead(ctx context.Context, q db.Querier) ([]Run, error) {
 		), tables as (
 			insert into loader.tables (table_name, timezone) select distinct table_name, 'UTC' from dead on conflict do nothing
 		)
-		select `+RunColumns+` from dead order by run_id`)
+		select `+RunColumns+` from dead order by run_id`, spared)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[Run])
 }
