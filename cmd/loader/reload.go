@@ -40,8 +40,10 @@ func reloadCommand(a *app) *cobra.Command {
 			if f.queue {
 				return a.queueJobs(cmd.Context(), jobs)
 			}
-			loadErr := a.runJobs(cmd.Context(), jobs, f.json)
-			return cmp.Or(a.retain(cmd.Context(), selected, jobs, f), loadErr)
+			var ends tally
+			ends.add(nil, a.runJobs(cmd.Context(), jobs, f.json))
+			ends.add(nil, a.retain(cmd.Context(), selected, jobs, f))
+			return ends.exit()
 		},
 	}
 	flags := cmd.Flags()
