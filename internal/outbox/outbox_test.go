@@ -150,8 +150,10 @@ func TestRetriesBackOffUnderOneKey(t *testing.T) {
 	w.Load(orders, a)
 	w.receiver.Answer(status(http.StatusInternalServerError))
 	for attempt := range 4 {
+		before := w.Query("select now()")
 		w.flush()
-		w.Expect(fmt.Sprintf("select next_attempt_at - clock_timestamp() between '%[1]d s'::interval - '1s' and '%[1]d s'::interval * 1.25 from loader.deliveries", 1<<attempt), "t")
+		w.Expect(fmt.Sprintf("select next_attempt_at between timestamptz '%s' + pause and now() + pause * 1.25 from loader.deliveries, make_interval(secs => %d) pause",
+			before, 1<<attempt), "t")
 		w.Exec("update loader.deliveries set next_attempt_at = now()")
 	}
 	w.receiver.Answer(nil)
