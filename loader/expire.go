@@ -212,7 +212,7 @@ func (x *expiration) record(ctx context.Context, tx pgx.Tx) error {
 func (x *expiration) queueEnd(batch *pgx.Batch, e *expiry) {
 	runlog.Register(batch, e.Label, e.retained.Table)
 	runlog.Finish(batch, e.run, nil, nil)
-	runlog.WriteOff(batch, e.Label, FirstRetained(e.retained.Table, x.today))
+	runlog.WriteOff(batch, e.Label, FirstRetained(e.retained.Table, x.now))
 }
 
 // fail logs the runs as refused or failed, unless the last ones ended in the same way.

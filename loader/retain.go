@@ -20,20 +20,20 @@ import (
 	"warehouse-loader/partition"
 )
 
-// FirstRetained returns the oldest day that a table with retain keeps.
-func FirstRetained(settings config.Table, today day.Day) day.Day {
-	return today - day.Day(settings.RetainDays)
+// FirstRetained returns the oldest day that a table with retain keeps at an instant.
+func FirstRetained(settings config.Table, now time.Time) day.Day {
+	return day.Of(now.In(settings.Zone)) - day.Day(settings.RetainDays)
 }
 
 // OutOfReach reports whether a day is older than the table retains.
 func OutOfReach(settings config.Table, d day.Day, now time.Time) bool {
-	return settings.RetainDays > 0 && d < FirstRetained(settings, day.Of(now.In(settings.Zone)))
+	return settings.RetainDays > 0 && d < FirstRetained(settings, now)
 }
 
 // retention is one call of Retain.
 type retention struct {
 	*Loader
-	today   day.Day
+	now     time.Time
 	dryRun  bool
 	locker  partition.Locker
 	session *pgxpool.Conn
@@ -51,7 +51,7 @@ type retained struct {
 //
 // Rows that have to stay give a refused result and no error. A refusal or failure that is the
 // same as last time is not logged again: its result is the earlier run. A drop is not announced.
-func (l *Loader) Retain(ctx context.Context, settings config.Table, today day.Day, dryRun bool) (results []Result, err error) {
+func (l *Loader) Retain(ctx context.Context, settings config.Table, now time.Time, dryRun bool) (results []Result, err error) {
 	if settings.RetainDays == 0 {
 		return nil, nil
 	}
@@ -60,7 +60,7 @@ func (l *Loader) Retain(ctx context.Context, settings config.Table, today day.Da
 			return nil, err
 		}
 	}
-	r := &retention{Loader: l, today: today, dryRun: dryRun, locker: partition.Locker{Patience: l.Config.LockPatience}}
+	r := &retention{Loader: l, now: now, dryRun: dryRun, locker: partition.Locker{Patience: l.Config.LockPatience}}
 	if r.session, err = l.Pool.Acquire(ctx); err != nil {
 		return nil, fmt.Errorf("connect to the database: %w", err)
 	}
@@ -84,7 +84,7 @@ func (l *Loader) Retain(ctx context.Context, settings config.Table, today day.Da
 	batch := &pgx.Batch{}
 	for _, t := range r.tables {
 		runlog.Register(batch, t.Label, t.Table)
-		runlog.WriteOff(batch, t.Label, FirstRetained(t.Table, today))
+		runlog.WriteOff(batch, t.Label, FirstRetained(t.Table, now))
 	}
 	if err := r.session.SendBatch(ctx, batch).Close(); err != nil || len(results) == 0 {
 		return results, err
@@ -115,7 +115,7 @@ func (r *retention) identify(ctx context.Context, settings config.Table) error {
 func (r *retention) survey(ctx context.Context) (map[day.Day][]*expiry, error) {
 	due := map[day.Day][]*expiry{}
 	for _, t := range r.tables {
-		found, err := r.expiries(ctx, t, FirstRetained(t.Table, r.today))
+		found, err := r.expiries(ctx, t, FirstRetained(t.Table, r.now))
 		if err != nil {
 			return nil, err
 		}

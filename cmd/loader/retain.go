@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"warehouse-loader/internal/config"
-	"warehouse-loader/internal/day"
 	"warehouse-loader/internal/fault"
 	"warehouse-loader/loader"
 )
@@ -43,7 +42,7 @@ func (a *app) retain(ctx context.Context, selected [][]loader.Target, jobs []loa
 			continue
 		}
 		settings := a.loader.Config.Tables[at]
-		results, err := a.loader.Retain(ctx, settings, day.Of(time.Now().In(settings.Zone)), f.dryRun)
+		results, err := a.loader.Retain(ctx, settings, time.Now(), f.dryRun)
 		a.printRetention(results, f.json)
 		if ends.add(results, err); err != nil {
 			a.complain("retention of "+settings.Name+": ", err)

@@ -139,7 +139,7 @@ func TestRetentionIsNoLoad(t *testing.T) {
 	const totals = "select * from loader.day_totals order by day"
 	before, summed := standing(f, time.Now()), f.Query(totals)
 	settings.RetainDays = 7
-	if results, err := f.Loader.Retain(t.Context(), settings, loadertest.Day+8, false); err != nil || len(results) != 1 || results[0].Deleted != 2 {
+	if results, err := f.Loader.Retain(t.Context(), settings, (loadertest.Day + 8).Start(settings.Zone), false); err != nil || len(results) != 1 || results[0].Deleted != 2 {
 		t.Fatalf("%v, %+v", err, results)
 	}
 	f.Expect(totals, summed)

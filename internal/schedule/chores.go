@@ -26,13 +26,13 @@ func (s *Scheduler) prune(ctx context.Context) error {
 }
 
 // retain drops the days that a unit's tables no longer retain.
-func (s *Scheduler) retain(ctx context.Context, u unit, today day.Day) error {
+func (s *Scheduler) retain(ctx context.Context, u unit, now time.Time) error {
 	for _, target := range u {
 		if target.RetainDays == 0 {
 			continue
 		}
 		// One call serves the whole group.
-		results, err := s.Retain(ctx, target.Table, today, false)
+		results, err := s.Retain(ctx, target.Table, now, false)
 		for _, r := range results {
 			if r.Error != nil {
 				s.Log.Warn().Str("table", r.Table).Stringer("day", r.Day).Str("error", *r.Error).Msg("the day is past retain, and stays")
@@ -48,15 +48,15 @@ func (s *Scheduler) retain(ctx context.Context, u unit, today day.Day) error {
 	return nil
 }
 
-// retainer returns the chore that drops old days, once after each day's first tick.
+// retainer returns the chore that drops old days, once a day whatever the schedule.
 func (s *Scheduler) retainer(units []unit) func(context.Context) error {
 	done := make([]day.Day, len(units))
 	return func(ctx context.Context) (failures error) {
 		for i, u := range units {
-			if today := u.called(time.Now()) + 1; today != done[i] {
-				err := s.retain(ctx, u, today)
+			if now := time.Now(); u.yesterday(now) != done[i] {
+				err := s.retain(ctx, u, now)
 				if failures = errors.Join(failures, err); err == nil {
-					done[i] = today
+					done[i] = u.yesterday(now)
 				}
 			}
 		}

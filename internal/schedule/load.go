@@ -3,6 +3,7 @@ package schedule
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 // Report is told how a job has ended. There are no results if it could not begin.
 type Report func(loader.Job, []loader.Result, error)
 
-// load takes a thorough look at a day, and loads it if it is due. Its error is that of the look.
+// load takes a thorough look at a day, and loads it if it is due. Its error is that of the look, or loader.ErrBusy.
 func (s *Scheduler) load(ctx context.Context, u unit, d day.Day, clock func() time.Time, report Report) (finding, error) {
 	for {
 		tables, err := s.enrol(ctx, u, clock())
@@ -33,7 +34,11 @@ func (s *Scheduler) load(ctx context.Context, u unit, d day.Day, clock func() ti
 			return f, s.announceLate(ctx, f, clock())
 		}
 		job := f.job(ctx, clock)
-		if results, err := s.Run(ctx, job); len(results) > 0 || !errors.Is(err, loader.ErrWithdrawn) {
+		results, err := s.Run(ctx, job)
+		if errors.Is(err, loader.ErrBusy) {
+			return f, fmt.Errorf("%s %s: %w", u, d, err)
+		}
+		if len(results) > 0 || !errors.Is(err, loader.ErrWithdrawn) {
 			report(job, results, err)
 			return f, nil
 		}
@@ -42,7 +47,7 @@ func (s *Scheduler) load(ctx context.Context, u unit, d day.Day, clock func() ti
 
 // job loads exactly the files that were looked at, and only if nobody has dealt with the day since.
 func (f *finding) job(running context.Context, clock func() time.Time) loader.Job {
-	job := loader.Job{Day: f.day, Trigger: loader.Schedule}
+	job := loader.Job{Day: f.day, Trigger: loader.Schedule, Deferrable: true}
 	for _, l := range f.looks {
 		job.Targets = append(job.Targets, loader.Target{Table: l.Table, Listing: &loader.Listing{Files: l.files, Err: l.trouble}})
 	}
@@ -82,12 +87,17 @@ func (l *look) remember(ctx context.Context, tx pgx.Tx, run runlog.Run, now time
 		if err != nil || interrupted || current[0].Basis != l.Basis {
 			return err
 		}
+		if l.trouble != nil {
+			// Nothing was seen, so what was seen before still tells whether the files have changed.
+			seen = l.sighting
+			seen.RunID, seen.Unreadable, seen.Failures = run.ID, newest(l.files), l.Failures+1
+			seen.RetryAt = now.Add(backoff(seen.Failures))
+			return seen.save(ctx, tx, l.Label, l.Day, &l.sighting)
+		}
 		if seen.Outcome, seen.Failures = failed, 1; l.Content == l.content {
 			seen.Failures += l.Failures
 		}
-		if seen.RetryAt = now.Add(backoff(seen.Failures)); l.trouble != nil {
-			seen.Listings = nil
-		}
+		seen.RetryAt = now.Add(backoff(seen.Failures))
 	}
 	return seen.commit(ctx, tx, l.Label, l.Day)
 }

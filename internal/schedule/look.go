@@ -138,7 +138,17 @@ func (l *look) arrived(ctx context.Context) bool {
 	return true
 }
 
+var errUnread = errors.New("the files could not be read, and wait for a retry")
+
+// awaitsRetry reports whether it is too early to go back to a source that could not be listed or read.
+func (l *look) awaitsRetry() bool {
+	return l.now.Before(l.RetryAt) && !newest(l.files).After(l.Unreadable)
+}
+
 func (l *look) read(ctx context.Context, thorough bool) bool {
+	if l.awaitsRetry() {
+		return l.stumble(errUnread)
+	}
 	if thorough {
 		var err error
 		l.content, err = contentOf(ctx, l.files)
@@ -238,6 +248,9 @@ func (l *look) acknowledge(ctx context.Context, q db.Querier) error {
 		}
 	}
 	l.Listings, l.Resting, l.RestingSince = l.listings(was), "", time.Time{}
+	if l.Unreadable = (time.Time{}); l.Outcome != failed {
+		l.Failures, l.RetryAt = 0, time.Time{}
+	}
 	return l.save(ctx, q, l.Label, l.Day, &was)
 }
 

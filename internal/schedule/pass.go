@@ -95,7 +95,7 @@ func (s *Scheduler) Pass(ctx context.Context, now time.Time, report Report) erro
 		return fmt.Errorf("interrupted: %w", context.Cause(ctx))
 	}
 	for _, u := range units {
-		tidyErr = errors.Join(tidyErr, s.retain(ctx, u, u.yesterday(now)+1))
+		tidyErr = errors.Join(tidyErr, s.retain(ctx, u, now))
 	}
 	return errors.Join(tidyErr, s.prune(ctx))
 }
@@ -116,9 +116,11 @@ func (s *Scheduler) deliver(ctx context.Context) (finish func()) {
 	return func() {
 		stop()
 		server.Wait()
-		if ctx.Err() == nil {
-			s.Outbox.Flush(ctx)
-		}
+		// The failures of abandoned loads are news too, so the last round outlasts the grace period by a little.
+		const overtime = 5 * time.Second
+		last, cancel := outlasting(ctx, overtime, nil)
+		defer cancel()
+		s.Outbox.Flush(last)
 	}
 }
 

@@ -9,7 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"warehouse-loader/internal/runlog"
 	"warehouse-loader/internal/schedule"
+	"warehouse-loader/loader"
 )
 
 func TestAGapHoldsBackOnlyTheWatermark(t *testing.T) {
@@ -38,13 +40,65 @@ func TestAGapHoldsBackOnlyTheWatermark(t *testing.T) {
 		w.event("loaded", "orders", -3), w.event("loaded", "orders", -2), w.event("loaded", "orders", -1), w.event("loaded", "orders", 0))
 }
 
-func TestALoadByHandIsTheDefaultStart(t *testing.T) {
-	w := newWorld(t, "orders")
-	w.Run(w.fix(0, 4))
-	w.put("orders", -2, 2)
-	w.pass("orders -2 loaded")
+func TestTheDefaultStartIgnoresATrialLoad(t *testing.T) {
+	w := newWorld(t, "orders, lookback: 1")
+	w.Run(w.fix(-730, 4))
+	w.pass()
+	w.receiver.Expect(w.event("loaded", "orders", -730), w.event("late", "orders", -1), w.event("late", "orders", 0))
+	w.Expect("table loader.watermarks")
+	w.Expect("select state from loader.days order by day", "loaded", "late", "late")
+	w.expectWords(w.call(1, "status"), "late: 2 days")
+	w.put("orders", -1, 1)
+	w.put("orders", 0, 2)
+	w.pass("orders -1 loaded", "orders 0 loaded")
 	w.expectWatermark("orders", 0)
-	w.Expect("select count(*) from loader.deliveries where event = 'late'", "0")
+	w.call(0, "status")
+}
+
+func TestTheTablesOfAGroupHaveOneDefaultStart(t *testing.T) {
+	w := newWorld(t, "orders, lookback: 1, group: sales", "lines, lookback: 0, group: sales")
+	w.put("orders", -1, 1)
+	w.put("lines", -1, 1)
+	w.pass("orders -1 loaded", "lines -1 loaded")
+}
+
+func TestACorrectionThatWasSeenOutlastsTheLookback(t *testing.T) {
+	begin := func(t *testing.T) *world {
+		w := newWorld(t, "orders, lookback: 0, ready: _SUCCESS")
+		for n := range 2 {
+			w.put("orders", n, 1)
+			w.Write(fmt.Sprintf("orders/%s/_SUCCESS", w.day(n)), "")
+		}
+		w.pass("orders 0 loaded")
+		w.ahead = 24 * time.Hour
+		return w
+	}
+	end := func(w *world) {
+		w.expectWatermark("orders", 1)
+		w.pass("orders 0 loaded")
+		w.put("orders", 0, 3)
+		w.pass()
+		w.expectAmounts("orders", "2 1")
+	}
+	t.Run("failed", func(t *testing.T) {
+		w := begin(t)
+		w.Exec(`create function fail() returns trigger language plpgsql as $$ begin perform from no_such_table; end $$;
+			create trigger fail before update on orders for each row execute function fail()`)
+		w.put("orders", 0, 2)
+		w.pass("orders 0 failed", "orders 1 loaded")
+		w.Exec("drop function fail cascade")
+		end(w)
+	})
+	t.Run("arriving", func(t *testing.T) {
+		w := begin(t)
+		w.must(os.Remove(filepath.Join(w.folder("orders", 0), "_SUCCESS")))
+		pastClockTick()
+		w.put("orders", 0, 2)
+		w.pass("orders 1 loaded")
+		w.pass()
+		w.Write(fmt.Sprintf("orders/%s/_SUCCESS", w.day(0)), "")
+		end(w)
+	})
 }
 
 func TestAStartThatIsMovedBackIsOwed(t *testing.T) {
@@ -127,6 +181,33 @@ func TestADayIsLateOnceAfterItsDeadline(t *testing.T) {
 	w.Expect("table loader.runs")
 }
 
+func TestADayWithoutFilesIsLateWhateverItsLastRun(t *testing.T) {
+	w := newWorld(t, "orders, lookback: 1")
+	w.Refuse(w.byHand(-1), "loader skip")
+	outage := runlog.Run{Table: "orders", Day: w.day(0), Trigger: loader.Schedule, StartedAt: time.Now()}
+	outage.End(runlog.Failed, nil, os.ErrDeadlineExceeded)
+	w.s.Journal.Record(t.Context(), []runlog.Run{outage})
+	w.pass()
+	w.Expect("select last_status from loader.days order by day", "refused", "failed")
+	w.Expect("select day from loader.deliveries where event = 'late' order by 1", w.day(-1).String(), w.day(0).String())
+}
+
+func TestWaitingBehindAnotherLoadIsNoFailedRun(t *testing.T) {
+	w := newWorld(t, "orders, lookback: 0, "+gated)
+	w.put("orders", 0, 1)
+	w.shutGate()
+	first, passed := w.s, make(chan []string, 1)
+	go func() { passed <- w.passOf(first) }()
+	w.awaitAtGate(1)
+	w.configure("lock_patience: 1s", "orders, lookback: 0, "+gated)
+	w.pass("error")
+	w.openGate()
+	<-passed
+	w.pass()
+	w.Expect("select status from loader.runs", "loaded")
+	w.receiver.Expect(w.event("loaded", "orders", 0))
+}
+
 func TestARefusedInputWaitsForAChange(t *testing.T) {
 	w := newWorld(t, "orders, lookback: 0")
 	w.put("orders", 0, "-")
@@ -146,16 +227,20 @@ func TestARefusedInputWaitsForAChange(t *testing.T) {
 func TestAFailureIsRetriedWithBackoffAndAnnouncedOnce(t *testing.T) {
 	w := newWorld(t, `orders, lookback: 0, checks: {none blocked: "table blocked"}`)
 	w.put("orders", 0, 1)
-	w.pass("orders 0 failed")
-	w.pass("orders 0 failed")
-	for _, pause := range []time.Duration{15 * time.Second, 30 * time.Second} {
-		w.ahead += pause / 2
-		w.pass("error")
-		w.ahead += pause / 2
+	for _, pause := range []time.Duration{0, 15 * time.Second, 30 * time.Second, time.Minute} {
+		before := time.Now().Add(w.ahead)
 		w.pass("orders 0 failed")
+		var retry time.Time
+		w.must(w.Conn.QueryRow(t.Context(), "select retry_at from loader.sightings").Scan(&retry))
+		if failed := retry.Add(-pause); failed.Before(before) || failed.After(time.Now().Add(w.ahead)) {
+			t.Errorf("the retry is %s after the pass began, want a pause of %s", retry.Sub(before), pause)
+		}
+		// The clock runs on during a pass, so it is set back further than any pass takes.
+		w.ahead = time.Until(retry) - 10*time.Minute
+		w.pass("error")
+		w.ahead = time.Until(retry) + time.Millisecond
 	}
 	w.Exec("create table blocked ()")
-	w.ahead += time.Minute
 	w.pass("orders 0 loaded")
 	w.receiver.Expect(w.event("failed", "orders", 0), w.event("loaded", "orders", 0))
 }

@@ -115,6 +115,7 @@ func TestARolledBackFirstLoadStaysAGapUntilTheConfigChanges(t *testing.T) {
 	w.Run(w.s.Witness(w.rollback(0)))
 	w.pass()
 	w.Expect("table orders")
+	w.receiver.Expect(w.event("loaded", "orders", 0), w.event("rolled_back", "orders", 0))
 	w.configure("", "orders, lookback: 0, strict: true")
 	w.pass("orders 0 loaded")
 }
@@ -169,5 +170,34 @@ func TestOneTablesFilesDoNotUndoAPersonsLoadOfAnotherInTheGroup(t *testing.T) {
 	w.Run(w.s.Witness(w.rollback(0)))
 	w.pass()
 	w.put("lines", 0, 5)
+	w.pass("orders 0 loaded", "lines 0 loaded")
+}
+
+func TestAGroupIsNotPublishedInHalvesAfterAPersonsLoad(t *testing.T) {
+	w := newWorld(t, "orders, lookback: 0, group: sales, ready: _SUCCESS", "lines, lookback: 0, group: sales")
+	w.put("orders", 0, 1)
+	w.put("lines", 0, 1)
+	w.Run(w.s.Witness(w.fix(0, 7)))
+	w.put("orders", 0, 2)
+	w.put("lines", 0, "bad")
+	w.pass()
+	w.Write(fmt.Sprintf("orders/%s/_SUCCESS", w.day(0)), "")
+	w.pass("orders 0 refused", "lines 0 refused")
+	w.put("lines", 0, 2)
+	w.pass("orders 0 loaded", "lines 0 loaded")
+}
+
+func TestASkippedGroupComesBackWhole(t *testing.T) {
+	w := newWorld(t, "orders, lookback: 1, group: sales", "lines, lookback: 1, group: sales")
+	w.put("lines", -1, 1)
+	for n := -1; n <= 0; n++ {
+		w.call(0, "skip", "--day", w.day(n).String())
+	}
+	w.pass()
+	pastClockTick()
+	w.put("orders", -1, 1)
+	w.put("orders", 0, 2)
+	w.pass("orders -1 loaded", "lines -1 loaded")
+	w.put("lines", 0, 2)
 	w.pass("orders 0 loaded", "lines 0 loaded")
 }

@@ -39,6 +39,8 @@ type sighting struct {
 	// Resting is other content, which is waiting out settle.
 	Resting      string
 	RestingSince time.Time
+	// Unreadable is the Written of other files, which could not be read.
+	Unreadable time.Time
 }
 
 // record is all that the database knows of a table's day.
@@ -58,6 +60,8 @@ type record struct {
 	FromPattern bool
 	Scheduled   bool
 	Late        bool
+	// Held says that the day is watched even if it is behind the lookback.
+	Held bool
 	sighting
 }
 
@@ -70,10 +74,10 @@ func readRecords(ctx context.Context, q db.Querier, table string, days ...day.Da
 			coalesce(r.started_at, case when d.live_run_id is null then d.marked_at end, now()),
 			coalesce(r.status = 'rolled_back', d.settled is null and d.marked_at is not null),
 			coalesce(d.input_run_id, 0), coalesce(d.source, ''), coalesce(d.from_pattern and d.input_run_id is not null, false),
-			coalesce(r.trigger = 'schedule', false), s.late_at is not null,
+			coalesce(r.trigger = 'schedule', false), s.late_at is not null, coalesce(s.held, false),
 			coalesce(s.location, ''), coalesce(s.basis, ''), s.listings, coalesce(s.content, ''), coalesce(s.written_at, 'epoch'),
 			coalesce(s.settings, ''), coalesce(s.outcome, ''), coalesce(s.run_id, 0), coalesce(s.failures, 0),
-			coalesce(s.retry_at, 'epoch'), coalesce(s.resting, ''), coalesce(s.resting_since, 'epoch')
+			coalesce(s.retry_at, 'epoch'), coalesce(s.resting, ''), coalesce(s.resting_since, 'epoch'), coalesce(s.unreadable, 'epoch')
 		from unnest($2::date[]) with ordinality wanted(day, position)
 		left join loader.day_states d on d.table_name = $1 and d.day = wanted.day
 		left join loader.sightings s on s.table_name = $1 and s.day = wanted.day
@@ -83,6 +87,7 @@ func readRecords(ctx context.Context, q db.Querier, table string, days ...day.Da
 }
 
 // save stores a sighting, unless was is given and another process has replaced it since.
+// Without was it is the end of a run, which lets go of a held day unless it has failed.
 func (s sighting) save(ctx context.Context, q db.Querier, table string, d day.Day, was *sighting) error {
 	var wasBasis *string
 	var wasRun int64
@@ -91,13 +96,14 @@ func (s sighting) save(ctx context.Context, q db.Querier, table string, d day.Da
 	}
 	_, err := q.Exec(ctx, `
 		insert into loader.sightings as s (table_name, day, location, basis, listings, content, written_at, settings,
-			outcome, run_id, failures, retry_at, resting, resting_since)
-		values ($1, $2, $3, $4, coalesce($5::text[], '{}'), $6, $7, $8, $9, $10, $11, $12, $13, $14)
+			outcome, run_id, failures, retry_at, resting, resting_since, unreadable)
+		values ($1, $2, $3, $4, coalesce($5::text[], '{}'), $6, $7, $8, $9, $10, $11, $12, $13, $14, $17)
 		on conflict (table_name, day) do update set location = $3, basis = $4, listings = excluded.listings, content = $6, written_at = $7,
-			settings = $8, outcome = $9, run_id = $10, failures = $11, retry_at = $12, resting = $13, resting_since = $14
+			settings = $8, outcome = $9, run_id = $10, failures = $11, retry_at = $12, resting = $13, resting_since = $14, unreadable = $17,
+			held = s.held and ($15::text is not null or $9 = 'failed')
 		where $15::text is null or s.basis = $15 and s.run_id = $16`,
 		table, d, s.Location, s.SeenAfter, s.Listings, s.Content, orNull(s.Written), s.Settings,
-		s.Outcome, s.RunID, s.Failures, orNull(s.RetryAt), s.Resting, orNull(s.RestingSince), wasBasis, wasRun)
+		s.Outcome, s.RunID, s.Failures, orNull(s.RetryAt), s.Resting, orNull(s.RestingSince), wasBasis, wasRun, orNull(s.Unreadable))
 	return err
 }
 

@@ -107,12 +107,19 @@ var errGraceOver = errors.New("the process was told to stop, and the grace perio
 
 // graceful returns the context of running loads, which ends a grace period after ctx does.
 func (s *Scheduler) graceful(ctx context.Context) (context.Context, func()) {
-	work, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() {
-		s.Log.Info().Msgf("stopping; running loads have %s to finish", s.Config.Grace)
-		time.AfterFunc(s.Config.Grace, func() { cancel(errGraceOver) })
-	})
+	work, cancel := outlasting(ctx, s.Config.Grace, errGraceOver)
+	stop := context.AfterFunc(ctx, func() { s.Log.Info().Msgf("stopping; running loads have %s to finish", s.Config.Grace) })
 	return work, func() {
+		stop()
+		cancel()
+	}
+}
+
+// outlasting returns a context that ends, with cause, a while after ctx does.
+func outlasting(ctx context.Context, while time.Duration, cause error) (context.Context, func()) {
+	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(while, func() { cancel(cause) }) })
+	return longer, func() {
 		stop()
 		cancel(nil)
 	}

@@ -9,17 +9,24 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 	"time"
 
+	"warehouse-loader/internal/day"
 	"warehouse-loader/internal/loadertest"
 	"warehouse-loader/internal/pgtest"
+	"warehouse-loader/loader"
 )
 
-const eachSecond = `schedule: "@every 1s"`
+const (
+	eachSecond = `schedule: "@every 1s"`
+	foundDead  = "the process or its connection ended"
+)
 
 func TestThreeReplicasUnderRandomKills(t *testing.T) {
-	const days, kills = 8, 15
+	const days, kills, hits = 8, 15, 3
 	slow := `checks: {slow: "select 1 where pg_sleep(0.2)::text = 'x'"}`
 	options := fmt.Sprintf("lookback: %d, %s, %s", days-1, eachSecond, slow)
 	w := newWorld(t, "orders, "+options, "lines, mode: patch, "+options)
@@ -42,7 +49,12 @@ func TestThreeReplicasUnderRandomKills(t *testing.T) {
 	}
 	replicas, random := []*process{w.serve(), w.serve(), w.serve()}, rand.New(rand.NewPCG(2, 2))
 	replicas[0].await("serving")
-	for range kills {
+	// A kill proves little unless it lands in a load.
+	hit := fmt.Sprintf("select count(*) >= %d from loader.runs where error like '%s%%'", hits, foundDead)
+	for round := 0; round < kills || w.Query(hit) != "t"; round++ {
+		if round == 10*kills {
+			t.Fatalf("fewer than %d of %d kills landed in a load", hits, round)
+		}
 		for range 3 {
 			write(tables[random.IntN(2)], random.IntN(days))
 		}
@@ -120,9 +132,28 @@ func TestSIGTERM(t *testing.T) {
 			p.expectExit(statusIfFinished)
 			w.Expect("select status, error like '%grace period%' from loader.runs", "failed|t")
 			w.Expect("select tablename from pg_tables where schemaname = 'loader_stage'")
+			w.receiver.Expect(w.event("failed", "orders", -1))
 			w.openGate()
 			w.start(strings.Fields(command)...)
 			w.awaitAmounts("orders", "1 2")
+		})
+		t.Run(command+" ends at a second signal", func(t *testing.T) {
+			w, p := begin(t, "1h")
+			exited := make(chan struct{})
+			go func() {
+				defer close(exited)
+				// The handler may outlive the log's line by a moment, and swallow a signal.
+				for p.Process.Signal(syscall.SIGTERM) == nil {
+					time.Sleep(100 * time.Millisecond)
+				}
+			}()
+			stuck := time.AfterFunc(time.Minute, func() { _ = p.Process.Kill() })
+			defer stuck.Stop()
+			if err := p.Wait(); p.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGTERM {
+				t.Errorf("ended with %v", err)
+			}
+			<-exited
+			w.Expect("select status from loader.runs", "running")
 		})
 	}
 }
@@ -169,13 +200,22 @@ func TestTheServiceOutlivesTheDatabase(t *testing.T) {
 	w.awaitAmounts("orders", "2")
 	w.await("select count(*) from loader.deliveries where event = 'loaded' and state = 'delivered'", "2")
 
-	// An outage that a tick cannot wait out.
+	w.Expect("select run_id from loader.runs where error like '" + foundDead + "%'")
+
+	// An outage that a tick cannot wait out. On a slow machine the restarts were such too, so a look has to end them first.
+	w.must(os.Rename(w.Write("next.csv", rows(5)), filepath.Join(w.folder("orders", 0), "part.csv")))
+	w.awaitAmounts("orders", "5")
+	since := time.Now()
 	server.Crash()
 	w.put("orders", 0, 3)
-	w.Eventually("the outage is announced", func() bool { return slices.Contains(w.receiver.Taken(), "failed orders "+w.day(0).String()) })
+	w.Eventually("the outage is announced", func() bool {
+		return slices.ContainsFunc(w.receiver.Requests(), func(r loadertest.Request) bool {
+			return r.Event == "failed" && r.Day == w.day(0) && r.Time.After(since) && strings.Contains(r.Error, "out of reach")
+		})
+	})
 	restart()
 	w.awaitAmounts("orders", "3")
-	w.await("select count(*) from loader.runs where error like 'the database is out of reach%'", "1")
+	w.await("select count(*) from loader.runs where error like 'the database is out of reach%' and started_at > '"+since.Format(time.RFC3339Nano)+"'", "1")
 
 	// A stop in the middle of both a load and an outage.
 	w.shutGate()
@@ -188,6 +228,69 @@ func TestTheServiceOutlivesTheDatabase(t *testing.T) {
 	w.serve()
 	w.awaitAmounts("orders", "4")
 	w.Expect("select count(*) from loader.runs where error like '%grace period%'", "1")
+}
+
+// cutOnce calls meanwhile when the first load is about to read, having ended its session.
+type cutOnce struct {
+	w         *world
+	once      sync.Once
+	meanwhile func()
+}
+
+func (c *cutOnce) Phase(name string, _ int64) {
+	if name != "read" {
+		return
+	}
+	c.once.Do(func() {
+		c.w.Exec(`select pg_terminate_backend(pid, 60000) from pg_locks
+			where locktype = 'advisory' and objsubid = 2 and database = (select oid from pg_database where datname = current_database())`)
+		c.meanwhile()
+	})
+}
+func (*cutOnce) Advance(_, _ int64) {}
+func (*cutOnce) Done()              {}
+
+func TestASweepWhileALoadIsCutOffLeavesTheLogTruthful(t *testing.T) {
+	for name, c := range map[string]struct {
+		sibling bool
+		amount  any
+		end     string
+		want    []string
+	}{
+		"its own":                   {false, 1, "loaded", []string{"1|loaded"}},
+		"a sibling's":               {true, 1, "loaded", []string{"1|failed", "2|loaded"}},
+		"a sibling's, then refused": {true, "bad", "refused", []string{"1|failed", "2|refused"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, "orders, lookback: 0")
+			sweeper := w.s
+			if c.sibling {
+				w.configure("", "orders, lookback: 0")
+			}
+			cut := &cutOnce{w: w, meanwhile: func() {
+				if err := sweeper.Sweep(t.Context()); err != nil {
+					t.Error(err)
+				}
+			}}
+			w.s.Watch = func(string, day.Day) loader.Progress { return cut }
+			w.put("orders", 0, c.amount)
+			w.pass("orders 0 " + c.end)
+			w.Expect("select run_id, status from loader.runs order by 1", c.want...)
+			w.Expect("select run_id, event from loader.deliveries order by delivery_id", c.want...)
+			w.Expect("select tablename from pg_tables where tablename ~ '^stage_'")
+		})
+	}
+}
+
+func TestTheServiceRetainsBetweenRareTicks(t *testing.T) {
+	w := newWorld(t, "orders")
+	w.Run(w.fix(-2, 1))
+	w.Run(w.fix(-1, 2))
+	// The latest tick was three days ago.
+	weekday := w.day(-2).Start(time.UTC).Weekday()
+	w.configure("", fmt.Sprintf(`orders, retain: 2d, schedule: "0 0 * * %d"`, weekday))
+	w.serve()
+	w.awaitAmounts("orders", "2")
 }
 
 func TestAQueuedBackfillLeavesRoomForTonight(t *testing.T) {
@@ -205,7 +308,7 @@ func TestAQueuedBackfillLeavesRoomForTonight(t *testing.T) {
 	}
 	queue("customers")
 	w.Run(w.fix(-17, 7))
-	w.Exec("update loader.tables set start_day = '" + w.day(0).String() + "'")
+	w.call(0, "skip", "--table", "customers", "--day", w.day(-18).String())
 	w.shutGate()
 	w.serve()
 	w.awaitAtGate(1)
@@ -217,5 +320,5 @@ func TestAQueuedBackfillLeavesRoomForTonight(t *testing.T) {
 	w.expectAmounts("orders", "1 3 7")
 	w.Expect("select amount from customers", "4")
 	w.Expect("select string_agg(status, ' ' order by run_id) from loader.runs where trigger = 'backfill' group by table_name order by table_name",
-		"loaded refused loaded loaded", "loaded refused loaded")
+		"loaded refused loaded", "loaded refused loaded")
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"regexp"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,51 +17,73 @@ import (
 	"warehouse-loader/internal/loadertest"
 )
 
-func TestAnObjectStoreIsReadOnlyWhenItsListingChanges(t *testing.T) {
+// store is a bucket on loopback that is the source of orders.
+type store struct {
+	*world
+	backend   *s3mem.Backend
+	downloads atomic.Int32
+	// down fails every request, and forbidden the downloads. A bare listing has no checksums.
+	down, forbidden, bare atomic.Bool
+}
+
+func newStore(t *testing.T, options string) *store {
 	for name, value := range map[string]string{
 		"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_EC2_METADATA_DISABLED": "true", "AWS_REGION": "us-east-1",
 		"AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull, "AWS_PROFILE": "", "AWS_MAX_ATTEMPTS": "1",
 	} {
 		t.Setenv(name, value)
 	}
-	backend := s3mem.New()
-	store := gofakes3.New(backend).Server()
-	var downloads atomic.Int32
-	var down atomic.Bool
+	s := &store{backend: s3mem.New()}
+	bucket := gofakes3.New(s.backend).Server()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if down.Load() {
+		listing := r.URL.Query().Has("list-type")
+		download := r.Method == http.MethodGet && !listing
+		if download {
+			s.downloads.Add(1)
+		}
+		switch {
+		case s.down.Load():
 			w.WriteHeader(http.StatusServiceUnavailable)
-			return
+		case s.forbidden.Load() && download:
+			w.WriteHeader(http.StatusForbidden)
+		case s.bare.Load() && listing:
+			answer := httptest.NewRecorder()
+			bucket.ServeHTTP(answer, r)
+			_, _ = w.Write(regexp.MustCompile("<ETag>.*?</ETag>").ReplaceAll(answer.Body.Bytes(), nil))
+		default:
+			bucket.ServeHTTP(w, r)
 		}
-		if r.Method == http.MethodGet && !r.URL.Query().Has("list-type") {
-			downloads.Add(1)
-		}
-		store.ServeHTTP(w, r)
 	}))
-	defer server.Close()
-	w := worldOn(loadertest.New(t, ddl), "", fmt.Sprintf(`orders, lookback: 0, settle: 1h, ready: _SUCCESS, source: "s3://lake/{date}/?endpoint=%s"`, server.URL))
-	w.must(backend.CreateBucket("lake"))
-	upload := func(name, content string) {
-		headers := map[string]string{"Last-Modified": time.Now().UTC().Format(http.TimeFormat)}
-		_, err := backend.PutObject("lake", w.day(0).String()+"/"+name, headers, bytes.NewReader([]byte(content)), int64(len(content)), nil)
-		w.must(err)
-	}
-	upload("part.csv", rows(1))
+	t.Cleanup(server.Close)
+	s.world = worldOn(loadertest.New(t, ddl), "", fmt.Sprintf(`orders, lookback: 0, %s, source: "s3://lake/{date}/?endpoint=%s"`, options, server.URL))
+	s.must(s.backend.CreateBucket("lake"))
+	return s
+}
+
+func (s *store) upload(name, content string) {
+	headers := map[string]string{"Last-Modified": time.Now().UTC().Format(http.TimeFormat)}
+	_, err := s.backend.PutObject("lake", s.day(0).String()+"/"+name, headers, bytes.NewReader([]byte(content)), int64(len(content)), nil)
+	s.must(err)
+}
+
+func TestAnObjectStoreIsReadOnlyWhenItsListingChanges(t *testing.T) {
+	w := newStore(t, "settle: 1h, ready: _SUCCESS")
+	w.upload("part.csv", rows(1))
 	w.pass()
-	upload("_SUCCESS", "")
-	down.Store(true)
+	w.upload("_SUCCESS", "")
+	w.down.Store(true)
 	w.pass("orders 0 failed")
-	down.Store(false)
+	w.down.Store(false)
 	w.pass("orders 0 loaded")
-	before := downloads.Load()
-	if w.pass(); downloads.Load() != before {
+	before := w.downloads.Load()
+	if w.pass(); w.downloads.Load() != before {
 		t.Error("an idle pass downloaded the files")
 	}
 
 	export := func(amount int) {
 		pastClockTick()
-		upload("part.csv", rows(amount))
-		upload("_SUCCESS", "")
+		w.upload("part.csv", rows(amount))
+		w.upload("_SUCCESS", "")
 		pastClockTick()
 	}
 	export(2)
@@ -70,4 +93,34 @@ func TestAnObjectStoreIsReadOnlyWhenItsListingChanges(t *testing.T) {
 	w.pass()
 	export(3)
 	w.pass("orders 0 loaded")
+}
+
+func TestAnUnreadableCorrectionFailsAndBacksOff(t *testing.T) {
+	w := newStore(t, "settle: 0s")
+	w.bare.Store(true)
+	unreadable := func(amount int) {
+		pastClockTick()
+		w.upload("part.csv", rows(amount))
+		w.forbidden.Store(true)
+		w.pass("orders 0 failed")
+		w.pass("orders 0 failed")
+		before := w.downloads.Load()
+		w.ahead -= 10 * time.Minute
+		if w.pass("error"); w.downloads.Load() != before {
+			t.Error("the files were read before their retry")
+		}
+		w.forbidden.Store(false)
+		w.ahead += time.Hour
+	}
+	w.upload("part.csv", rows(1))
+	w.pass("orders 0 loaded")
+	unreadable(2)
+	w.pass("orders 0 loaded")
+	w.receiver.Expect(w.event("loaded", "orders", 0), w.event("failed", "orders", 0), w.event("loaded", "orders", 0))
+
+	// Files that turn out to be no correction do not undo a person's load.
+	w.Run(w.fix(0, 7))
+	unreadable(2)
+	w.pass()
+	w.expectAmounts("orders", "7")
 }

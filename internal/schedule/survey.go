@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"warehouse-loader/internal/day"
+	"warehouse-loader/internal/db"
 )
 
 // lookers is how many units are looked at side by side, and how many days of each.
@@ -34,7 +35,7 @@ func (s *Scheduler) survey(ctx context.Context, tables []*owed, days []day.Day, 
 			return nil, err
 		}
 		for i, r := range records {
-			if findings[i].day = r.Day; r.Day >= t.reach && r.Settled != "dropped" {
+			if findings[i].day = r.Day; r.Day >= t.start && r.Settled != "dropped" {
 				findings[i].looks = append(findings[i].looks, &look{owed: t, record: r, now: now})
 			}
 		}
@@ -47,6 +48,9 @@ func (s *Scheduler) survey(ctx context.Context, tables []*owed, days []day.Day, 
 				if err := l.judge(ctx, s.Pool, thorough); err != nil {
 					return err
 				}
+				if err := l.hold(ctx, s.Pool); err != nil {
+					return err
+				}
 			}
 			findings[i].conclude()
 			return ctx.Err()
@@ -57,52 +61,73 @@ func (s *Scheduler) survey(ctx context.Context, tables []*owed, days []day.Day, 
 
 // conclude gives the verdict on the day.
 func (f *finding) conclude() {
-	// What a person has made of one table of a group is not undone for the sake of the
-	// others' files. But tables that were rolled back together come back together.
-	redone := slices.ContainsFunc(f.looks, func(l *look) bool { return l.RolledBack && l.verdict == due })
-	if len(f.looks) > 1 && slices.ContainsFunc(f.looks, func(l *look) bool { return l.verdict == due }) {
-		f.looks = slices.DeleteFunc(f.looks, func(l *look) bool { return l.verdict != due && l.overruled() && (!redone || !l.RolledBack) })
-	}
+	movers := slices.DeleteFunc(slices.Clone(f.looks), func(l *look) bool { return l.verdict != due && l.verdict != unreadable })
+	f.looks = slices.DeleteFunc(f.looks, func(l *look) bool { return len(movers) > 0 && l.standsAside(movers) })
 	for _, l := range f.looks {
 		if f.verdict = max(f.verdict, l.verdict); l.trouble != nil {
 			f.trouble = l.trouble
 		}
 	}
-	if f.verdict != unreadable || slices.ContainsFunc(f.looks, func(l *look) bool { return !l.untouched() || l.verdict == absent || l.verdict == arriving }) {
+	// Files that cannot be read are a failed run, so that someone is told. So is a day that is owed and cannot be listed.
+	unlisted := f.has(func(l *look) bool { return l.trouble != nil && l.files == nil })
+	if f.verdict != unreadable || f.has((*look).incomplete) || unlisted && f.has((*look).touched) {
 		return
 	}
-	// A day that is owed and cannot be listed is a failed run, so that someone is told.
 	f.verdict = due
 	for _, l := range f.looks {
-		if l.trouble != nil && l.now.Before(l.RetryAt) {
+		if l.trouble != nil && l.awaitsRetry() {
 			f.verdict, l.until = backingOff, l.RetryAt
 		}
 	}
 }
 
+func (f *finding) has(such func(*look) bool) bool { return slices.ContainsFunc(f.looks, such) }
+
+// standsAside reports whether a group's load for the sake of the movers' files leaves the table out, so as not
+// to undo what a person has made of it. Whenever the table has a part in that load, it must not be left out.
+func (l *look) standsAside(movers []*look) bool {
+	noNews := l.verdict == known && l.Outcome != refused || l.verdict == absent && l.Settled == "loaded"
+	// Tables that were rolled back or skipped together come back together.
+	return noNews && l.overruled() && !slices.ContainsFunc(movers, func(mover *look) bool {
+		return l.RolledBack && mover.RolledBack || l.Settled != "loaded" && mover.Settled != "loaded"
+	})
+}
+
 // overruled reports whether the day is as a person, and not the source, has it.
 func (l *look) overruled() bool { return l.Basis != "" && !l.followsSource() }
 
-// untouched reports whether the day is owed, and nothing but failures has come of it yet.
-func (l *look) untouched() bool {
-	return l.Day >= l.start && l.Basis == "" && (l.Outcome == "" || l.Outcome == failed)
+// touched reports whether anything but failures has come of the day.
+func (l *look) touched() bool { return l.Basis != "" || l.Outcome != "" && l.Outcome != failed }
+
+func (l *look) incomplete() bool { return l.verdict == absent || l.verdict == arriving }
+
+// pending reports whether the source holds something that has yet to be dealt with, or may.
+func (l *look) pending() bool { return l.verdict != known && l.verdict != absent }
+
+// hold keeps a correction that has been seen under watch until it is dealt with, however far the watermark moves.
+func (l *look) hold(ctx context.Context, q db.Querier) error {
+	// Files that a person has loaded without their marker may never get one.
+	unmarked := l.verdict == arriving && l.until.IsZero() && !newest(l.files).After(l.ActedAt)
+	held := l.Settled != "" && l.pending() && !unmarked
+	if held == l.Held {
+		return nil
+	}
+	_, err := q.Exec(ctx, `insert into loader.sightings (table_name, day, held) values ($1, $2, $3)
+		on conflict (table_name, day) do update set held = $3`, l.Label, l.Day, held)
+	return err
 }
 
 // open reports whether the day is worth a look before the next tick.
 func (f *finding) open() bool {
-	return slices.ContainsFunc(f.looks, func(l *look) bool {
-		return l.Settled == "" && l.Day >= l.start || l.Outcome == refused || l.verdict != known && l.verdict != absent
-	})
+	return f.has(func(l *look) bool { return l.Settled == "" || l.Outcome == refused || l.pending() })
 }
 
-// lacking returns the tables that make a day late once their deadline has passed, as loader.days has it.
+// lacking returns the tables that make a day without complete files late, once their deadline has passed.
 func (f *finding) lacking() []*look {
-	if f.verdict == due {
+	if !f.has((*look).incomplete) {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(f.looks), func(l *look) bool {
-		return l.Settled != "" || l.Day < l.start || l.Late || l.LastStatus == refused || l.LastStatus == failed
-	})
+	return slices.DeleteFunc(slices.Clone(f.looks), func(l *look) bool { return l.Settled != "" || l.Late })
 }
 
 // next is the first moment after now at which the finding changes by the clock alone, or limit.
@@ -159,7 +184,7 @@ func (f *finding) reason() string {
 	for _, l := range f.looks {
 		switch {
 		case f.verdict == due:
-		case l.verdict == absent && l.Settled == "" && l.Day >= l.start:
+		case l.verdict == absent && (l.Settled == "" || f.has((*look).pending)):
 			return "no files yet at " + l.location
 		case l.verdict == arriving && l.until.IsZero() && l.Ready != "":
 			return "waiting for " + l.Ready + " at " + l.location

@@ -35,7 +35,7 @@ func (w *worker) Work(ctx context.Context, job *river.Job[task]) error {
 		}
 		err := w.workDay(ctx, job, d)
 		<-w.slots
-		if errors.Is(err, errStopping) || ctx.Err() != nil {
+		if errors.Is(err, errStopping) || errors.Is(err, loader.ErrBusy) || ctx.Err() != nil {
 			return river.JobSnooze(0)
 		}
 		failures = errors.Join(failures, err)
@@ -58,25 +58,32 @@ func (w *worker) workDay(ctx context.Context, job *river.Job[task], d day.Day) e
 	if err == nil && f.verdict == unreadable {
 		err = f.trouble
 	}
-	if err != nil && ctx.Err() == nil {
+	if errors.Is(err, loader.ErrBusy) {
+		w.Log.Warn().Msg(err.Error())
+	} else if err != nil && ctx.Err() == nil {
 		w.Log.Error().Stringer("table", w.unit).Stringer("day", d).Err(err).Msg("the day cannot be looked at")
 	}
 	return nil
 }
 
 // backfill passes over a day that has been dealt with since it was queued: by this
-// task before a kill, by the scheduler, or by a person, whose load it must not undo.
+// task before a kill, by the scheduler, or by a person, whose load, rollback or skip it must not undo.
 func (w *worker) backfill(ctx context.Context, queued *river.Job[task], d day.Day) error {
-	job := loader.Job{Day: d, Targets: w.unit, Trigger: loader.Backfill, Force: queued.Args.Force}
+	job := loader.Job{Day: d, Targets: w.unit, Trigger: loader.Backfill, Force: queued.Args.Force, Deferrable: true}
 	job.Admit = func(ctx context.Context, session db.Querier) error {
-		id, err := table.Find(ctx, session, w.unit[0].Name)
-		if err != nil {
-			return err
+		var labels []string
+		for _, target := range w.unit {
+			id, err := table.Find(ctx, session, target.Name)
+			if err != nil {
+				return err
+			}
+			labels = append(labels, id.Label)
 		}
 		var overtaken bool
-		err = session.QueryRow(ctx, `select exists (select from loader.runs where table_name = $1 and day = $2 and finished_at > $3
-			and (status in ('loaded', 'unchanged', 'rolled_back') or status = 'refused' and trigger = 'backfill' and not $4))`,
-			id.Label, d, queued.CreatedAt, job.Force).Scan(&overtaken)
+		err := session.QueryRow(ctx, `select exists (select from loader.runs where table_name = any ($1) and day = $2 and finished_at > $3
+				and (status in ('loaded', 'unchanged', 'rolled_back') or status = 'refused' and trigger = 'backfill' and not $4))
+			or exists (select from loader.day_states where table_name = any ($1) and day = $2 and settled = 'skipped' and marked_at > $3)`,
+			labels, d, queued.CreatedAt, job.Force).Scan(&overtaken)
 		if overtaken {
 			return loader.ErrWithdrawn
 		}
@@ -85,6 +92,9 @@ func (w *worker) backfill(ctx context.Context, queued *river.Job[task], d day.Da
 	results, err := w.Run(ctx, job)
 	if errors.Is(err, loader.ErrWithdrawn) {
 		return nil
+	}
+	if errors.Is(err, loader.ErrBusy) {
+		return err
 	}
 	if w.logEnd(job, results, err); fault.IsRefusal(err) || fault.IsUsage(err) {
 		return nil

@@ -56,9 +56,12 @@ create table loader.sightings (
   retry_at      timestamptz,
   resting       text not null default '',
   resting_since timestamptz,
+  unreadable    timestamptz,
   late_at       timestamptz,
+  held          boolean not null default false,
   primary key (table_name, day)
 );
+create index sightings_held on loader.sightings (table_name, day) where held;
 comment on table loader.sightings is 'What the scheduler last saw at each day''s source. BI tools read loader.days instead.';
 comment on column loader.sightings.table_name is 'The table, with its schema.';
 comment on column loader.sightings.day is 'The day.';
@@ -74,7 +77,9 @@ comment on column loader.sightings.failures is 'Failed runs in a row.';
 comment on column loader.sightings.retry_at is 'When a failed run is tried again.';
 comment on column loader.sightings.resting is 'Hash of the checksums of changed files whose times do not show the change.';
 comment on column loader.sightings.resting_since is 'When those files were first seen.';
+comment on column loader.sightings.unreadable is 'When the newest of the files that a failed run could not read was written.';
 comment on column loader.sightings.late_at is 'When the day was announced as late.';
+comment on column loader.sightings.held is 'Whether a correction waits to be dealt with, which keeps the day watched behind the lookback.';
 
 create table loader.journal_entries (
   entry_id    text primary key,

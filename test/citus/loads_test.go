@@ -263,7 +263,7 @@ func TestCitusGroupsAndRetention(t *testing.T) {
 			}
 			orders.RetainDays, items.RetainDays = 1, 1
 			c.Loader.Config.Tables = []config.Table{orders, items}
-			if results, err := c.Loader.Retain(t.Context(), orders, loadertest.Day+2, false); err != nil || len(results) != 2 {
+			if results, err := c.Loader.Retain(t.Context(), orders, (loadertest.Day + 2).Start(orders.Zone), false); err != nil || len(results) != 2 {
 				t.Fatalf("retention gave %v, %v", results, err)
 			}
 			c.Expect("select status, deleted from loader.runs where trigger = 'retention'", "loaded|40", "loaded|40")

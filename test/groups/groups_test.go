@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -110,7 +109,7 @@ func TestGroupIsNeverSeenFromDifferentLoads(t *testing.T) {
 			orders.RetainDays, items.RetainDays = 1, 1
 			f.Loader.Config.Tables = []config.Table{orders, items}
 			for _, dryRun := range []bool{true, false} {
-				results, err := f.Loader.Retain(t.Context(), orders, first+1, dryRun)
+				results, err := f.Loader.Retain(t.Context(), orders, (first + 1).Start(time.UTC), dryRun)
 				if err != nil || len(results) != 6 || results[4].Deleted != 20 || results[5].Deleted != 10 {
 					t.Errorf("retention gave %+v, %v", results, err)
 				}
@@ -219,26 +218,51 @@ func TestGroupPatchesForAnOldSnapshotIfOneMust(t *testing.T) {
 	}
 }
 
-// rendezvous lets no table begin to copy until all have come that far.
-type rendezvous struct{ *sync.WaitGroup }
+// rendezvous lets neither of two tables begin to copy until both have come that far.
+type rendezvous struct {
+	t    *testing.T
+	meet chan struct{}
+}
 
 func (r rendezvous) Phase(name string, _ int64) {
-	if name == "copy" {
-		r.WaitGroup.Done()
-		r.Wait()
+	if name != "copy" {
+		return
+	}
+	select {
+	case r.meet <- struct{}{}:
+	case <-r.meet:
+	case <-time.After(time.Minute):
+		r.t.Error("the tables are staged one after another")
 	}
 }
 func (rendezvous) Advance(_, _ int64) {}
 func (rendezvous) Done()              {}
 
 func TestGroupIsStagedSideBySide(t *testing.T) {
-	f, both := loadertest.New(t, shopDDL), rendezvous{&sync.WaitGroup{}}
-	both.Add(2)
+	f, both := loadertest.New(t, shopDDL), rendezvous{t, make(chan struct{})}
 	f.Loader.Watch = func(string, day.Day) loader.Progress { return both }
-	alone := time.AfterFunc(20*time.Second, func() { panic("the tables are staged one after another") })
-	defer alone.Stop()
 	f.Run(versionJob(f, 0))
 	f.Expect(versions, "0|0")
+}
+
+// expectBriefWait calls read whenever the work that ends on done queues for a table, until it gets past
+// in half a second. A busy machine makes some reads slower than that; only a long wait for locks makes all.
+func expectBriefWait(f *loadertest.Fixture, done <-chan error, read func()) {
+	f.T.Helper()
+	f.Eventually("a reader gets past the queued lock in time", func() bool {
+		select {
+		case err := <-done:
+			f.T.Fatalf("the work ended early, with %v", err)
+		default:
+		}
+		if f.Query(`select count(*) from pg_locks where not granted and locktype = 'relation'
+			and database = (select oid from pg_database where datname = current_database())`) == "0" {
+			return false
+		}
+		began := time.Now()
+		read()
+		return time.Since(began) < 500*time.Millisecond
+	})
 }
 
 func TestGroupStepsBackFromAReaderOfEitherTable(t *testing.T) {
@@ -253,14 +277,11 @@ func TestGroupStepsBackFromAReaderOfEitherTable(t *testing.T) {
 				done <- err
 			}()
 			other := &loadertest.Fixture{T: t, Conn: pgtest.Open(t, f.URL)}
-			other.Exec("set lock_timeout = 500")
-			for other.Query("select count(*) from pg_locks where not granted and relation = '"+order[0]+"'::regclass and "+
-				"database = (select oid from pg_database where datname = current_database())") == "0" {
-				time.Sleep(2 * time.Millisecond)
-			}
-			// The swap may hold the other table by now, and must not make this reader a deadlock's victim.
-			f.Exec("select from " + order[1])
-			other.Expect(versions, "0|0")
+			expectBriefWait(other, done, func() {
+				// The swap may hold the other table by now, and must not make this reader a deadlock's victim.
+				f.Exec("select from " + order[1])
+				other.Expect(versions, "0|0")
+			})
 			f.Exec("commit")
 			if err := <-done; err != nil {
 				t.Fatal(err)

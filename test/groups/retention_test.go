@@ -41,7 +41,7 @@ func loadDays(f *loadertest.Fixture, settings config.Table, content string, days
 func retainFrom(f *loadertest.Fixture, settings config.Table, limit day.Day, dryRun bool, want ...string) []loader.Result {
 	f.T.Helper()
 	settings.RetainDays = 400
-	results, err := f.Loader.Retain(f.T.Context(), settings, limit+400, dryRun)
+	results, err := f.Loader.Retain(f.T.Context(), settings, (limit + 400).Start(time.UTC), dryRun)
 	if err != nil {
 		f.T.Fatal(err)
 	}
@@ -63,7 +63,7 @@ func TestRetentionDropsTheDaysBeforeTheLimit(t *testing.T) {
 		t.Error("a drop was announced as a load")
 		return nil
 	}
-	if results, err := f.Loader.Retain(t.Context(), orders, first+9999, false); len(results) > 0 || err != nil {
+	if results, err := f.Loader.Retain(t.Context(), orders, (first + 9999).Start(time.UTC), false); len(results) > 0 || err != nil {
 		t.Fatalf("without retain: %v, %v", results, err)
 	}
 	want := []string{"public.orders 2026-09-06 loaded drop 3", "public.orders 2026-09-07 loaded drop 2"}
@@ -144,7 +144,7 @@ func TestRetentionDeletesRowsThatHaveNoPartitionOfTheirOwn(t *testing.T) {
 			f, orders := loadertest.New(t, ddl+rows), config.NewTable("orders")
 			orders.Zone, _ = time.LoadLocation("Asia/Kathmandu")
 			if orders.RetainDays = 1; name == "plain" {
-				if _, err := f.Loader.Retain(t.Context(), orders, first, false); !fault.IsUsage(err) || !strings.Contains(err.Error(), "day_column") {
+				if _, err := f.Loader.Retain(t.Context(), orders, first.Start(time.UTC), false); !fault.IsUsage(err) || !strings.Contains(err.Error(), "day_column") {
 					t.Errorf("without a day column: %v", err)
 				}
 				orders.DayColumn = "at"
@@ -205,24 +205,28 @@ func TestRetentionStepsBackFromALongQuery(t *testing.T) {
 		t.Fatal(err)
 	}
 	orders.RetainDays, f.Loader.Config.LockPatience = 1, time.Second
-	done := make(chan error)
-	go func() {
-		_, err := f.Loader.Retain(t.Context(), orders, first+2, false)
+	done := make(chan error, 1)
+	retain := func() {
+		_, err := f.Loader.Retain(t.Context(), orders, (first + 2).Start(time.UTC), false)
 		done <- err
-	}()
-	f.Exec("set lock_timeout = '900ms'")
-	for waiting := true; waiting; {
-		select {
-		case err := <-done:
-			if waiting = false; err == nil || !strings.Contains(err.Error(), fmt.Sprint("pid ", long.PgConn().PID())) {
-				t.Errorf("retention ended with %v", err)
-			}
-		case <-time.After(10 * time.Millisecond):
-			f.Expect("select count(*) from orders", "4")
-		}
+	}
+	retain()
+	if err := <-done; err == nil || !strings.Contains(err.Error(), fmt.Sprint("pid ", long.PgConn().PID())) {
+		t.Errorf("retention ended with %v", err)
 	}
 	f.Expect(logged, "public.orders|2026-09-06|failed|drop|0")
 	f.Expect("select state from loader.days", "loaded", "loaded")
+
+	f.Loader.Config.LockPatience = time.Minute
+	go retain()
+	expectBriefWait(f, done, func() { f.Expect("select count(*) from orders", "4") })
+	if _, err := long.Exec(t.Context(), "commit"); err != nil {
+		t.Fatal(err)
+	}
+	if err := <-done; err != nil {
+		t.Error(err)
+	}
+	f.Expect(daysLeft, "2026-09-07")
 }
 
 func TestRetentionWaitsForALoadOfTheDay(t *testing.T) {
@@ -235,13 +239,13 @@ func TestRetentionWaitsForALoadOfTheDay(t *testing.T) {
 	done := make(chan error)
 	for range 2 {
 		go func() {
-			_, err := f.Loader.Retain(t.Context(), orders, first+2, false)
+			_, err := f.Loader.Retain(t.Context(), orders, (first + 2).Start(time.UTC), false)
 			done <- err
 		}()
 	}
-	for f.Query("select count(*) from pg_stat_activity where wait_event = 'advisory' and datname = current_database()") != "2" {
-		time.Sleep(5 * time.Millisecond)
-	}
+	f.Eventually("both wait for the day", func() bool {
+		return f.Query("select count(*) from pg_stat_activity where wait_event = 'advisory' and datname = current_database()") == "2"
+	})
 	f.Exec("insert into orders values ('2026-09-06', 3); select pg_advisory_unlock_all()")
 	for range 2 {
 		if err := <-done; err != nil {
@@ -270,6 +274,18 @@ func TestReloadAppliesRetention(t *testing.T) {
 	call(f, 0, "are left out", "reload", "--from", old, "--to", recent)
 	f.Expect("select min(day), count(*) from orders", (today-5).String()+"|10")
 	f.Expect(watermark, recent)
+}
+
+func TestReloadEndsWithTheGraverOfItsLoadsAndItsRetention(t *testing.T) {
+	f := loadertest.New(t, `create table orders (id int primary key, note text);
+		create function fail() returns trigger language plpgsql as $$ begin perform from no_such_table; end $$`)
+	f.Write("in.csv", twoRows)
+	f.Write("loader.yaml", "tables:\n  - {name: orders, source: in.csv, mode: upsert, retain: 5d}\n")
+	call(f, 2, "day_column", "reload", "--day", "yesterday")
+	// A failure is graver than the wrong config.
+	f.Write("in.csv", twoRows+"3,c\n")
+	f.Exec("create trigger fail before insert on orders for each row execute function fail()")
+	call(f, 1, "day_column", "reload", "--day", "yesterday")
 }
 
 // call runs the command, which must end with status and print words on one of its streams.
