@@ -63,6 +63,12 @@ var (
 
 	floor = contender{name: "server-floor", role: yardstick, format: asSorted, steps: func(r *recipe) []string {
 		var builds []string
+		// The settings that the loader builds with.
+		memory := "96MB"
+		if len(r.Indexes) > 0 && r.Key != "" {
+			memory = "16MB -c max_parallel_maintenance_workers=0"
+		}
+		psql := "PGOPTIONS='-c maintenance_work_mem=" + memory + "' " + psql
 		if r.Key != "" {
 			builds = append(builds, fmt.Sprintf("%s -c 'create unique index %s_key on %[2]s (%s)'", psql, r.Stage, r.Key))
 		}

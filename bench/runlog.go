@@ -89,7 +89,7 @@ func (b *bench) measureRunLog(ctx context.Context, table io.Writer) error {
 // fillRunLog returns the config of the log's tables.
 func (b *bench) fillRunLog(ctx context.Context, pool *pgxpool.Pool, days int) (*config.Config, error) {
 	log.Printf("%s: logging %d days of runs", runLogCase, days)
-	if err := runlog.Migrate(ctx, pool, false); err != nil {
+	if err := runlog.Migrate(ctx, pool, pool, false); err != nil {
 		return nil, err
 	}
 	for _, statements := range []string{strings.ReplaceAll(fillRunLog, "DAYS", strconv.Itoa(days)), "vacuum analyze"} {
