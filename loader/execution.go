@@ -187,7 +187,7 @@ func (x *execution) identify(ctx context.Context) (err error) {
 }
 
 func (x *execution) start(ctx context.Context) error {
-	if err := x.Migrate(ctx); err != nil {
+	if err := x.migrate(ctx, x.session); err != nil {
 		return err
 	}
 	for _, m := range x.members {

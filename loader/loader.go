@@ -147,13 +147,15 @@ func (l *Loader) Run(ctx context.Context, job Job) ([]Result, error) {
 }
 
 // Migrate brings the run log's schema up to date, once.
-func (l *Loader) Migrate(ctx context.Context) error {
+func (l *Loader) Migrate(ctx context.Context) error { return l.migrate(ctx, l.Pool) }
+
+func (l *Loader) migrate(ctx context.Context, q db.Querier) error {
 	l.setUp.Lock()
 	defer l.setUp.Unlock()
 	if l.migrated {
 		return nil
 	}
-	err := runlog.Migrate(ctx, l.Pool, l.Config.SubscribersReady)
+	err := runlog.Migrate(ctx, q, l.Pool, l.Config.SubscribersReady)
 	if l.migrated = err == nil; l.migrated && l.Migrated != nil {
 		l.Migrated(ctx)
 	}

@@ -29,7 +29,7 @@ type Report struct {
 
 	shape   partition.Shape
 	samples []rowset.Change
-	sampled map[rowset.Kind]int
+	sampled [rowset.Same]int
 }
 
 // Example is one row that would change. A value is nil for NULL.
@@ -48,7 +48,7 @@ var changeNames = map[rowset.Kind]string{rowset.Insert: "insert", rowset.Update:
 func newReport(shape partition.Shape) *Report {
 	return &Report{
 		DryRun: true, Key: shape.KeyNames(), Columns: map[string]int64{}, Examples: []Example{}, Guards: []string{},
-		shape: shape, sampled: map[rowset.Kind]int{},
+		shape: shape,
 	}
 }
 

@@ -53,50 +53,85 @@ func (l *load) startsEarly() bool {
 	return l.mode == config.Swap && !l.trace && (l.stored == nil || len(l.shape.Kept) == 0 && !l.wholeRows())
 }
 
-// stage reads the input beside the old day, compares them and, if they differ, builds the stage.
+// stage reads the input and the old day, compares them and, if they differ, builds the stage.
 func (l *load) stage(ctx context.Context, conn *pgx.Conn) error {
-	group, groupCtx := errgroup.WithContext(ctx)
-	oldRead := make(chan struct{})
-	group.Go(func() error {
-		err := l.readOldPartition(groupCtx)
-		if err == nil {
-			close(oldRead)
-		}
-		return err
-	})
-	compare := func() error {
-		select {
-		case <-groupCtx.Done():
-			return groupCtx.Err()
-		case <-oldRead:
-		}
-		if l.trace {
-			if err := pgx.BeginFunc(groupCtx, conn, func(tx pgx.Tx) error { return l.vet(groupCtx, tx, []*load{l}) }); err != nil {
-				return err
-			}
-		}
-		return l.compare(groupCtx, nil)
+	stage := l.compareThenBuild
+	if l.startsEarly() {
+		stage = l.buildWhileComparing
 	}
-	group.Go(func() error {
-		if err := l.read(groupCtx); err != nil {
-			return err
-		}
-		if l.startsEarly() && l.run.RowsRead > l.run.Rejected && (l.stored == nil || l.stored.Differs(groupCtx, l.input)) {
-			group.Go(compare)
-		} else {
-			l.clock.enter("compare", 0)
-			if err := compare(); err != nil || l.run.Changes() == 0 {
-				return err
-			}
-		}
-		return l.build(groupCtx, conn)
-	})
-	if err := group.Wait(); err != nil || l.run.Changes() == 0 || len(l.checks()) == 0 {
+	if err := stage(ctx, conn); err != nil || l.run.Changes() == 0 || len(l.checks()) == 0 {
 		return err
 	}
 	return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
 		return l.runChecks(ctx, tx, l.stages[0].All())
 	})
+}
+
+func (l *load) compareThenBuild(ctx context.Context, conn *pgx.Conn) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() error { return l.readOldPartition(groupCtx) })
+	group.Go(func() error { return l.read(groupCtx) })
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	l.clock.enter("compare", 0)
+	if l.trace {
+		if err := pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error { return l.vet(ctx, tx, []*load{l}) }); err != nil {
+			return err
+		}
+	}
+	if err := l.compare(ctx, nil); err != nil || l.run.Changes() == 0 {
+		return err
+	}
+	return l.build(ctx, conn)
+}
+
+// buildWhileComparing leaves the old day until the input is read. Reading takes every
+// core, but a COPY takes one, so the comparison then costs next to no time.
+func (l *load) buildWhileComparing(ctx context.Context, conn *pgx.Conn) error {
+	if err := l.read(ctx); err != nil {
+		return err
+	}
+	l.clock.enter("compare", 0)
+	sure := l.run.RowsRead > l.run.Rejected && (l.stored == nil || l.outgrown())
+	var differs <-chan struct{}
+	if l.stored != nil {
+		differs = l.stored.Watch(l.input)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	compared := make(chan struct{})
+	group.Go(func() error {
+		err := l.readOldPartition(ctx)
+		if err == nil {
+			err = l.compare(ctx, nil)
+		}
+		if err == nil {
+			close(compared)
+		}
+		return err
+	})
+	group.Go(func() error {
+		if !sure {
+			select {
+			case <-differs:
+			case <-ctx.Done():
+				return nil
+			case <-compared:
+				if l.run.Changes() == 0 {
+					return nil
+				}
+			}
+		}
+		return l.build(ctx, conn)
+	})
+	return group.Wait()
+}
+
+// outgrown reports whether the input has more rows than the day's last one, as when late
+// rows have been added. No stored row shows that, and it is only a stage that is at stake.
+func (l *load) outgrown() bool {
+	last := l.history.Same
+	return l.restored == nil && last != nil && last.Rows != nil && l.run.RowsRead > *last.Rows
 }
 
 func (l *load) readOldPartition(ctx context.Context) error {
@@ -127,12 +162,11 @@ func (l *load) build(ctx context.Context, conn *pgx.Conn) error {
 	if err := stage.Create(ctx, conn, l.shape); err != nil {
 		return err
 	}
+	builders := stage.Builders(ctx, l.Pool, l.run.RowsRead)
+	defer builders.Close()
 	if err := stage.Copy(ctx, conn, l.outcome(diff)); err != nil {
 		return err
 	}
 	l.clock.enter("index", 0)
-	return stage.Index(ctx, conn, l.Pool, indexBuilders)
+	return stage.Index(ctx, conn, builders)
 }
-
-// indexBuilders is how many indexes the server is asked to build at once. Each can take maintenance_work_mem.
-const indexBuilders = 4

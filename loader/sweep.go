@@ -40,6 +40,9 @@ func (x *execution) logRunning(ctx context.Context) error {
 }
 
 func (l *Loader) failDead(ctx context.Context, conn *pgxpool.Conn) (found bool, err error) {
+	if found, err = runlog.AnyDead(ctx, conn); !found {
+		return false, err
+	}
 	var spared []int64
 	l.inHand.Range(func(_, ids any) bool {
 		spared = append(spared, ids.([]int64)...)

@@ -120,7 +120,7 @@ func (l *load) queryChecks(ctx context.Context, tx pgx.Tx, written partition.Sco
 	var failed []string
 	for _, check := range l.checks() {
 		query := CheckQuery(check, partition.Rows(l.table, after...), partition.Rows(l.table, before...))
-		rows, _ := tx.Query(ctx, query, pgx.QueryExecModeExec)
+		rows, _ := tx.Query(ctx, query, db.Unprepared)
 		examples, err := pgx.CollectRows(rows, pgx.RowTo[string])
 		if db.Is(err, "42") {
 			return fault.Usagef("check %q cannot run: %v", check.Name, err)

@@ -103,7 +103,7 @@ func (c *Calendar) daysBefore(ctx context.Context, q db.Querier, relation string
 		value = "date_bin('15 minutes', " + value + ", '2000-01-01')"
 	}
 	rows, _ := q.Query(ctx, fmt.Sprintf("select value::text from (select distinct %s as value from %s where %s) v",
-		value, relation, c.Condition("", firstDay+1, limit-1)), pgx.QueryExecModeExec)
+		value, relation, c.Condition("", firstDay+1, limit-1)), db.Unprepared)
 	var days []day.Day
 	var text string
 	_, err := pgx.ForEachRow(rows, []any{&text}, func() error {
@@ -129,7 +129,7 @@ func (e *Expiry) scopes() []Scope {
 func (e *Expiry) Count(ctx context.Context, q db.Querier) (rows int64, err error) {
 	for _, scope := range e.scopes() {
 		var some int64
-		if err := q.QueryRow(ctx, "select count(*) from "+scope.SQL(), pgx.QueryExecModeExec).Scan(&some); err != nil {
+		if err := q.QueryRow(ctx, "select count(*) from "+scope.SQL(), db.Unprepared).Scan(&some); err != nil {
 			return 0, err
 		}
 		rows += some

@@ -14,14 +14,15 @@ import (
 	"warehouse-loader/internal/db"
 )
 
+// deadlockMS spares a query of pg_settings, which takes a millisecond.
+const deadlockMS = "(extract(epoch from current_setting('deadlock_timeout')::interval) * 1000)::int"
+
 // brief bounds the next statements, locks and all. Whoever queues behind one waits
 // no longer than this, and it ends before a deadlock could make them the victim.
-const brief = `select set_config('statement_timeout', least(350, setting::int / 2 + 1)::text, true)
-	from pg_settings where name = 'deadlock_timeout';`
+const brief = "select set_config('statement_timeout', least(350, " + deadlockMS + " / 2 + 1)::text, true);"
 
 // patient outlasts deadlock_timeout, after which autovacuum gives way. It is for locks that block nobody.
-const patient = `select set_config('statement_timeout', (setting::int + 2000)::text, true)
-	from pg_settings where name = 'deadlock_timeout';`
+const patient = "select set_config('statement_timeout', (" + deadlockMS + " + 2000)::text, true);"
 
 const unhurried = "set local statement_timeout = 0;"
 

@@ -56,7 +56,7 @@ func (m *Map) Survey(ctx context.Context, q db.Querier, d day.Day) (*Place, erro
 	if err == nil && slot.Missing() && slot.Default != nil {
 		// Forced row security can bar even the owner from the parent.
 		from := cmp.Or(when(m.table.Owned && p.readsDefault, slot.Default.SQL()), m.table.SQL())
-		err = q.QueryRow(ctx, "select exists (select 1 from "+from+" where "+slot.Check+")").Scan(&p.InDefault)
+		err = q.QueryRow(ctx, "select exists (select 1 from "+from+" where "+slot.Check+")", db.Unprepared).Scan(&p.InDefault)
 	}
 	if err == nil && slot.Schema != "" {
 		err = q.QueryRow(ctx, `
@@ -64,7 +64,7 @@ func (m *Map) Survey(ctx context.Context, q db.Querier, d day.Day) (*Place, erro
 					and (has_schema_privilege($2::name, n.oid, 'create') or current_setting('is_superuser')::bool),
 				(select json_agg(json_build_object('Name', pubname))
 				 from pg_publication_namespace join pg_publication b on b.oid = pnpubid where pnnspid = n.oid)
-			from pg_namespace n where nspname = $1`, slot.Schema, cmp.Or(p.Model, &m.table.Relation).Owner).Scan(&p.mayCreate, &p.publications)
+			from pg_namespace n where nspname = $1`, db.Unprepared, slot.Schema, cmp.Or(p.Model, &m.table.Relation).Owner).Scan(&p.mayCreate, &p.publications)
 		p.publications = slices.Concat(m.table.Publications, slices.DeleteFunc(p.publications, func(own table.Publication) bool {
 			return slices.ContainsFunc(m.table.Publications, func(other table.Publication) bool { return other.Name == own.Name })
 		}))

@@ -15,7 +15,7 @@ func Referrers(ctx context.Context, q db.Querier, t *table.Table) (referrers []t
 		return nil, nil
 	}
 	rows, _ := q.Query(ctx, `select distinct confrelid::regclass::text from pg_constraint
-		where contype = 'f' and conparentid = 0 and confrelid <> $1 and $1 in (select relid::oid from pg_partition_ancestors(confrelid))`, t.OID)
+		where contype = 'f' and conparentid = 0 and confrelid <> $1 and $1 in (select relid::oid from pg_partition_ancestors(confrelid))`, db.Unprepared, t.OID)
 	names, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	if err != nil {
 		return nil, err

@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
-	"golang.org/x/sync/errgroup"
 
 	"warehouse-loader/internal/db"
 	"warehouse-loader/internal/table"
@@ -66,7 +64,7 @@ func (s *Stage) Create(ctx context.Context, conn *pgx.Conn, shape Shape) error {
 	}
 	// If the table is itself a partition, ATTACH needs proof of its bounds too.
 	var bounds string
-	err := conn.QueryRow(ctx, "select concat_ws(' and ', $1::text, pg_get_partition_constraintdef($2))", s.Check, s.Table.OID).Scan(&bounds)
+	err := conn.QueryRow(ctx, "select concat_ws(' and ', $1::text, pg_get_partition_constraintdef($2))", db.Unprepared, s.Check, s.Table.OID).Scan(&bounds)
 	if err != nil {
 		return err
 	}
@@ -106,9 +104,13 @@ func (s *Stage) avoidTakenNames(ctx context.Context, conn *pgx.Conn) error {
 	for i := range s.indexes {
 		names = append(names, &s.indexes[i].final)
 	}
+	var wanted []string
+	for _, name := range names {
+		wanted = append(wanted, *name)
+	}
 	var free []bool
 	err := conn.QueryRow(ctx, `select array(select to_regclass(format('%I.%I', $1::text, name)) is null and name <> all (($2::text[])[:at - 1])
-		from unnest($2::text[]) with ordinality u(name, at) order by at)`, s.Schema, names).Scan(&free)
+		from unnest($2::text[]) with ordinality u(name, at) order by at)`, db.Unprepared, s.Schema, wanted).Scan(&free)
 	for i := range free {
 		if !free[i] {
 			*names[i] = fit(*names[i], fmt.Sprintf("_%d_%d", s.RunID, i))
@@ -127,7 +129,7 @@ func (s *Stage) Copy(ctx context.Context, conn *pgx.Conn, rows Outcome) error {
 			if copied, err = rows.copyTo(ctx, conn, s.SQL(), ", freeze", false); err != nil {
 				return err
 			}
-			return conn.QueryRow(ctx, ownTransaction).Scan(&xid)
+			return conn.QueryRow(ctx, ownTransaction, db.Unprepared).Scan(&xid)
 		})
 	})
 	s.Stamp = Stamp{}
@@ -135,42 +137,6 @@ func (s *Stage) Copy(ctx context.Context, conn *pgx.Conn, rows Outcome) error {
 		return err
 	}
 	return s.restamp(ctx, conn)
-}
-
-// Index builds the indexes, up to workers at once, and adds all else that the
-// server would otherwise scan or build for while the table is locked.
-func (s *Stage) Index(ctx context.Context, conn *pgx.Conn, pool *pgxpool.Pool, workers int) error {
-	const worthAConnection = 50_000
-	if s.Stamp.Rows < worthAConnection || workers < 2 {
-		return s.finish(ctx, conn, s.indexBuilds())
-	}
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(workers)
-	builds := s.indexBuilds()
-	for _, build := range builds {
-		group.Go(func() error {
-			if len(builds) > 1 {
-				build = "set local max_parallel_maintenance_workers = 0;" + build
-			}
-			_, err := pool.Exec(groupCtx, asynchronous+apart(s.Table, build+";"))
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return s.finish(ctx, conn, nil)
-}
-
-func (s *Stage) indexBuilds() []string {
-	var builds []string
-	for _, index := range s.indexes {
-		if !index.Exclusion {
-			builds = append(builds, fmt.Sprintf("set local default_tablespace = %s; create %s index %s on %s %s",
-				db.Literal(index.Tablespace), when(index.Unique, "unique"), db.Ident(index.staged), s.SQL(), index.Body))
-		}
-	}
-	return builds
 }
 
 func (s *Stage) finish(ctx context.Context, conn *pgx.Conn, builds []string) error {

@@ -50,7 +50,7 @@ func (s Scope) Stamp(ctx context.Context, q db.Querier) (Stamp, error) {
 	var stamp Stamp
 	var xid uint32
 	var count int64
-	rows, _ := q.Query(ctx, "select "+s.writer()+", count(*) from "+s.SQL()+" group by 1", pgx.QueryExecModeExec)
+	rows, _ := q.Query(ctx, "select "+s.writer()+", count(*) from "+s.SQL()+" group by 1", db.Unprepared)
 	_, err := pgx.ForEachRow(rows, []any{&xid, &count}, func() error {
 		stamp.Add(xid, count)
 		return nil
@@ -60,7 +60,7 @@ func (s Scope) Stamp(ctx context.Context, q db.Querier) (Stamp, error) {
 
 // Any reports whether the scope has a row.
 func (s Scope) Any(ctx context.Context, q db.Querier) (found bool, err error) {
-	err = q.QueryRow(ctx, "select exists (select 1 from "+s.SQL()+")", pgx.QueryExecModeExec).Scan(&found)
+	err = q.QueryRow(ctx, "select exists (select 1 from "+s.SQL()+")", db.Unprepared).Scan(&found)
 	return found, err
 }
 

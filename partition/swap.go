@@ -160,19 +160,18 @@ func yieldTo(relations []uint32) string {
 
 // Unchanged fails with ErrRedefined unless the relations, of which any may be nil, are as they were read.
 func Unchanged(ctx context.Context, q db.Querier, relations ...*table.Relation) error {
-	for _, before := range relations {
-		if before == nil {
-			continue
-		}
-		now, err := table.ReadRelation(ctx, q, before.SQL())
-		if errors.Is(err, table.ErrNotFound) || err == nil && !reflect.DeepEqual(now, before) {
-			return ErrRedefined
-		}
-		if err != nil {
-			return err
+	var names []string
+	var before []table.Relation
+	for _, r := range relations {
+		if r != nil {
+			names, before = append(names, r.SQL()), append(before, *r)
 		}
 	}
-	return nil
+	now, err := table.ReadRelations(ctx, q, names...)
+	if errors.Is(err, table.ErrNotFound) || err == nil && !reflect.DeepEqual(now, before) {
+		return ErrRedefined
+	}
+	return err
 }
 
 // exchange goes from the lock to the commit in one message, so that the
@@ -292,7 +291,7 @@ func (s *Stage) Discard() []string {
 func (s *Stage) CreateEmpty(ctx context.Context, conn *pgx.Conn) error {
 	err := s.Create(ctx, conn, Shape{})
 	if err == nil {
-		err = s.finish(ctx, conn, s.indexBuilds())
+		err = s.finish(ctx, conn, s.indexBuilds(false))
 	}
 	if err == nil {
 		_, err = Swap{Stages: []*Stage{s}}.Run(ctx, conn)

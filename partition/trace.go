@@ -45,7 +45,7 @@ func (p *Preview) Trace(ctx context.Context, tx pgx.Tx, previews []*Preview, vis
 			v := Violation{Column: strings.Join(r.columns, ", "), Cause: r.cause}
 			query := fmt.Sprintf("select t.%s, left(concat_ws(', ', null, %s), 1000) from %s t where t.%[1]s is not null and (%[4]s) order by 1",
 				db.Ident(positionColumn), cmp.Or(db.Idents("t.", r.columns), "null"), p.SQL(), r.broken)
-			rows, _ := tx.Query(ctx, query, pgx.QueryExecModeExec)
+			rows, _ := tx.Query(ctx, query, db.Unprepared)
 			_, err := pgx.ForEachRow(rows, []any{(*uint64)(&v.Position), &v.Value}, func() error {
 				found = true
 				return visit(v)

@@ -2,6 +2,7 @@
 package day
 
 import (
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"time"
@@ -64,6 +65,9 @@ func (d *Day) UnmarshalText(text []byte) (err error) {
 
 // DateValue lets pgx send a Day as a date.
 func (d Day) DateValue() (pgtype.Date, error) { return pgtype.Date{Time: d.UTC(), Valid: true}, nil }
+
+// Value lets pgx send a Day where it has not asked the server for the parameter's type.
+func (d Day) Value() (driver.Value, error) { return d.String(), nil }
 
 // ScanDate lets pgx read a date into a Day.
 func (d *Day) ScanDate(date pgtype.Date) error {

@@ -2,9 +2,11 @@
 package db
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"regexp"
@@ -15,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
+	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"warehouse-loader/internal/fault"
@@ -27,6 +30,10 @@ type Querier interface {
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
 	SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults
 }
+
+// Unprepared, as a query's first argument, spares the round trip that prepares it.
+// It suits one that is cheap to plan, or that a connection runs only once.
+const Unprepared = pgx.QueryExecModeExec
 
 // maxConnections is out of reach: connections open as they are needed, and loads
 // that each held one while they waited for a second would wait for ever.
@@ -66,6 +73,10 @@ func Open(ctx context.Context, url string) (*pgxpool.Pool, error) {
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "warehouse-loader")
 	conn.BuildContextWatcherHandler = func(c *pgconn.PgConn) ctxwatch.Handler {
 		return &pgconn.CancelRequestContextWatcherHandler{Conn: c, DeadlineDelay: 2 * time.Second}
+	}
+	conn.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+		// By itself it reads 8 KB at a time, which is slow for a day's rows.
+		return pgproto3.NewFrontend(bufio.NewReaderSize(r, 128<<10), w)
 	}
 	pooler := &poolerCheck{}
 	settings.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error { return prepareSession(ctx, conn, pooler) }

@@ -60,7 +60,7 @@ func (o *Outbox) Announce(ctx context.Context, tx pgx.Tx, runs []runlog.Run) err
 		}
 		_, err := tx.Exec(ctx, `select pg_notify($1, json_build_object('event', $2::text, 'table', $3::text, 'day', $4::date,
 			'run_id', $5::int8, 'watermark', (select day from loader.watermarks where table_name = $3))::text)`,
-			Channel, run.Status, run.Table, run.Day, run.ID)
+			db.Unprepared, Channel, run.Status, run.Table, run.Day, run.ID)
 		if err != nil {
 			return err
 		}

@@ -38,7 +38,7 @@ type Input struct {
 	keys    *Keys
 	sorter  *spill.Sorter
 	workers []inputWorker
-	// seen has a bit for the hash of each row, if Stored.Differs is to be asked.
+	// seen has a bit for the hash of each row, if the input is for Stored.Watch.
 	seen []atomic.Uint32
 
 	// Replayed, if not 0, is the first position of the later days' rows. They
@@ -61,7 +61,7 @@ const (
 	seenWords   = 1 << 19
 )
 
-// NewInput returns an empty input, which must be closed. See Stored.Differs for withFilter.
+// NewInput returns an empty input, which must be closed. See Stored.Watch for withFilter.
 func NewInput(space *spill.Space, keys *Keys, workers int, withFilter bool) *Input {
 	in := &Input{keys: keys, sorter: space.NewSorter(), workers: make([]inputWorker, workers), Excluded: map[Position]bool{}}
 	for i := range in.workers {
@@ -89,14 +89,18 @@ func (in *Input) Add(ctx context.Context, worker, file int, batch *pgcopy.Batch)
 			row = w.row
 		}
 		if in.seen != nil {
-			hash := xxh3.Hash128(row).Lo
-			in.seen[hash>>5%seenWords].Or(1 << (hash & 31))
+			word, bit := in.mark(xxh3.Hash128(row))
+			word.Or(bit)
 		}
 		if err := w.writer.Add(w.sortKey(row, At(file, line)), row); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (in *Input) mark(hash xxh3.Uint128) (word *atomic.Uint32, bit uint32) {
+	return &in.seen[hash.Lo>>5%seenWords], 1 << (hash.Lo & 31)
 }
 
 // AddRejected notes a bad row's key, so that the stored row with that key stays.

@@ -22,17 +22,15 @@ type Stored struct {
 	batch  pgcopy.Batch
 	key    []byte
 	rows   int64
-	// sample has the hashes of the first rows, and is complete once sampled is closed.
-	sample  []uint64
-	sampled chan struct{}
+	// watched is the input of Watch, until differs has been closed.
+	watched *Input
+	differs chan struct{}
 }
-
-const sampleSize = 1 << 15
 
 // NewStored returns an empty set, which must be closed. With whole it keeps each row, not only its hash.
 func NewStored(space *spill.Space, keys *Keys, whole bool) *Stored {
 	sorter := space.NewSorter()
-	return &Stored{keyer: keys.newKeyer(), sorter: sorter, writer: sorter.NewWriter(), whole: whole, sampled: make(chan struct{})}
+	return &Stored{keyer: keys.newKeyer(), sorter: sorter, writer: sorter.NewWriter(), whole: whole}
 }
 
 // Close frees the rows.
@@ -57,9 +55,10 @@ func (s *Stored) flush(ctx context.Context) error {
 		value := s.batch.Row(i)
 		row := value[:pgcopy.Size(value, len(s.Columns))]
 		hash := xxh3.Hash128(row)
-		if s.rows++; s.rows <= sampleSize {
-			if s.sample = append(s.sample, hash.Lo); s.rows == sampleSize {
-				close(s.sampled)
+		if s.rows++; s.watched != nil {
+			if word, bit := s.watched.mark(hash); word.Load()&bit == 0 {
+				s.watched = nil
+				close(s.differs)
 			}
 		}
 		key := s.appendIdentity(s.key[:0], row)
@@ -81,27 +80,14 @@ func (s *Stored) Finish(ctx context.Context) error {
 	if err := s.flush(ctx); err != nil {
 		return err
 	}
-	if s.rows < sampleSize {
-		close(s.sampled)
-	}
 	return s.writer.Close()
 }
 
-// Differs reports whether one of the first stored rows is surely not in the
-// finished input, which was made withFilter. It may be asked while rows are
-// still being added, so that a load can start to write early. False settles nothing.
-func (s *Stored) Differs(ctx context.Context, in *Input) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-s.sampled:
-	}
-	for _, hash := range s.sample {
-		if in.seen[hash>>5%seenWords].Load()&(1<<(hash&31)) == 0 {
-			return true
-		}
-	}
-	return false
+// Watch comes before the first Add, with a finished input that was made withFilter. Its channel is closed at the
+// first row that is surely not in the input, so that a load can start to write early. An open one settles nothing.
+func (s *Stored) Watch(in *Input) <-chan struct{} {
+	s.watched, s.differs = in, make(chan struct{})
+	return s.differs
 }
 
 // storedRow is one record of a Stored.

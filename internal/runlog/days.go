@@ -22,9 +22,12 @@ type Input struct {
 	// If both Fingerprint and Stamp are still the same, a load has nothing to do.
 	Fingerprint string `json:"-"`
 	Stamp       string `json:"-"`
+	// Rows is how many the run read, if it is known.
+	Rows *int64 `json:"-"`
 }
 
-const inputColumns = `day, input_run_id, coalesce(source, ''), from_pattern, columns, coalesce(fingerprint, ''), coalesce(stamp, '')`
+const inputColumns = `day, input_run_id, coalesce(source, ''), from_pattern, columns, coalesce(fingerprint, ''), coalesce(stamp, ''),
+	(select rows_read from loader.runs where run_id = input_run_id)`
 
 // History is what a load needs to know of the loads before it.
 type History struct {
@@ -35,7 +38,7 @@ type History struct {
 // ReadHistory reads the History of a day.
 func ReadHistory(ctx context.Context, q db.Querier, table string, d day.Day) (History, error) {
 	rows, _ := q.Query(ctx, "select "+inputColumns+` from loader.day_states
-		where table_name = $1 and day <= $2 and input_run_id is not null order by day desc limit 2`, table, d)
+		where table_name = $1 and day <= $2 and input_run_id is not null order by day desc limit 2`, db.Unprepared, table, d)
 	inputs, err := pgx.CollectRows(rows, pgx.RowToAddrOfStructByPos[Input])
 	var history History
 	if len(inputs) > 0 && inputs[0].Day == d {

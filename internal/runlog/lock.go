@@ -30,7 +30,7 @@ func LockDay(ctx context.Context, session db.Querier, table string, d day.Day, w
 	if wholeTable {
 		query = "select pg_advisory_lock($1), pg_advisory_lock($2)"
 	}
-	_, err := session.Exec(ctx, query, lockKey(table), lockKey(table, d.String()))
+	_, err := session.Exec(ctx, query, db.Unprepared, lockKey(table), lockKey(table, d.String()))
 	return err
 }
 

@@ -36,16 +36,17 @@ comment on column loader.migrations.tstamp is 'When it was applied.';`
 
 // Migrate brings the loader schema up to date. Any number of processes may call it at once.
 // Unless subscribersReady, it creates nothing that would stop a logical subscriber.
-func Migrate(ctx context.Context, pool *pgxpool.Pool, subscribersReady bool) error {
-	pending, err := Pending(ctx, pool)
+// It looks through q, so that a caller who has a connection needs no other if there is nothing to do.
+func Migrate(ctx context.Context, q db.Querier, pool *pgxpool.Pool, subscribersReady bool) error {
+	pending, err := Pending(ctx, q)
 	if err != nil {
 		return err
 	}
 	if pending == "" {
-		return restoreStageSchema(ctx, pool)
+		return restoreStageSchema(ctx, q)
 	}
 	if !subscribersReady {
-		if err := RefuseIfPublished(ctx, pool, "loader", pending); err != nil {
+		if err := RefuseIfPublished(ctx, q, "loader", pending); err != nil {
 			return err
 		}
 	}
@@ -64,7 +65,7 @@ func Migrate(ctx context.Context, pool *pgxpool.Pool, subscribersReady bool) err
 // restoreStageSchema is for a database restored from a dump that left loader_stage out.
 func restoreStageSchema(ctx context.Context, q db.Querier) error {
 	var missing bool
-	if err := q.QueryRow(ctx, "select to_regnamespace('loader_stage') is null").Scan(&missing); err != nil || !missing {
+	if err := q.QueryRow(ctx, "select to_regnamespace('loader_stage') is null", db.Unprepared).Scan(&missing); err != nil || !missing {
 		return err
 	}
 	_, err := q.Exec(ctx, fmt.Sprintf("select pg_advisory_xact_lock(%d); %s", lockKey("migrate"), createSchemas))
@@ -99,7 +100,7 @@ func applyMigrations(ctx context.Context, pool *pgxpool.Pool) error {
 func Pending(ctx context.Context, q db.Querier) (string, error) {
 	var applied int
 	const noTable, noSchema = "42P01", "3F000"
-	err := q.QueryRow(ctx, "select coalesce(max(version_id), 0) from loader.migrations").Scan(&applied)
+	err := q.QueryRow(ctx, "select coalesce(max(version_id), 0) from loader.migrations", db.Unprepared).Scan(&applied)
 	if err != nil && !db.Is(err, noTable, noSchema) {
 		return "", err
 	}

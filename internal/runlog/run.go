@@ -106,7 +106,7 @@ func Start(ctx context.Context, session db.Querier, run *Run) error {
 		values (coalesce(nullif($1::int8, 0), nextval('loader.runs_run_id_seq')), $2, $3, 'running', $4, $5, $6)
 		on conflict (run_id) do update set status = 'running', finished_at = null, error = null
 		returning run_id, pg_advisory_lock(`+runLockClass+`, (run_id % 2147483648)::int)`,
-		run.ID, run.Table, run.Day, run.Mode, run.Trigger, run.StartedAt).Scan(&run.ID, nil)
+		db.Unprepared, run.ID, run.Table, run.Day, run.Mode, run.Trigger, run.StartedAt).Scan(&run.ID, nil)
 }
 
 // Get reads one run; it fails with pgx.ErrNoRows if there is none.
@@ -117,7 +117,7 @@ func Get(ctx context.Context, q db.Querier, id int64) (Run, error) {
 
 // Files reads a run's files, in order.
 func Files(ctx context.Context, q db.Querier, id int64) ([]File, error) {
-	rows, _ := q.Query(ctx, "select address, size, checksum, rows from loader.run_files where run_id = $1 order by position", id)
+	rows, _ := q.Query(ctx, "select address, size, checksum, rows from loader.run_files where run_id = $1 order by position", db.Unprepared, id)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[File])
 }
 
@@ -150,6 +150,12 @@ func Finish(batch *pgx.Batch, run Run, files []File, phases []Phase) {
 func RecordLock(ids []int64, milliseconds string) string {
 	list := strings.ReplaceAll(strings.Trim(fmt.Sprint(ids), "[]"), " ", ", ")
 	return "update loader.runs set lock_ms = (select " + milliseconds + ") where run_id in (" + list + ") returning lock_ms"
+}
+
+// AnyDead reports, more cheaply than FailDead, whether that has anything to do.
+func AnyDead(ctx context.Context, q db.Querier) (found bool, err error) {
+	err = q.QueryRow(ctx, "select exists (select from loader.runs where status = 'running' and not "+alive+")", db.Unprepared).Scan(&found)
+	return found, err
 }
 
 // FailDead marks as failed the runs whose session is gone, but for the spared, and returns them.

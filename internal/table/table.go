@@ -50,7 +50,7 @@ func Find(ctx context.Context, q db.Querier, name string) (Identity, error) {
 	var err error
 	for _, spelling := range []string{name, db.Ident(strings.SplitN(name, ".", 2)...)} {
 		err = notFound(q.QueryRow(ctx, `select c.oid, format('%I.%I', nspname, relname), relkind::text
-			from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = to_regclass($1)`, spelling).Scan(&id.OID, &id.Label, &kind))
+			from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = to_regclass($1)`, db.Unprepared, spelling).Scan(&id.OID, &id.Label, &kind))
 		if !errors.Is(err, ErrNotFound) {
 			break
 		}
@@ -68,7 +68,7 @@ func Find(ctx context.Context, q db.Querier, name string) (Identity, error) {
 func Read(ctx context.Context, q db.Querier, name string) (*Table, error) {
 	t := &Table{}
 	batch := &pgx.Batch{}
-	batch.Queue(sql.Relation, name).QueryRow(func(row pgx.Row) error { return row.Scan(&t.Relation) })
+	t.queue(batch, name)
 	batch.Queue(sql.Partitions, name).Query(func(rows pgx.Rows) (err error) {
 		t.Partitions, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Partition])
 		return err
@@ -85,11 +85,29 @@ func Read(ctx context.Context, q db.Querier, name string) (*Table, error) {
 
 // ReadRelation describes one relation, given its quoted name.
 func ReadRelation(ctx context.Context, q db.Querier, name string) (*Relation, error) {
-	r := &Relation{}
-	if err := q.QueryRow(ctx, sql.Relation, name).Scan(r); err != nil {
-		return nil, fmt.Errorf("table %s: %w", name, notFound(err))
+	relations, err := ReadRelations(ctx, q, name)
+	if err != nil {
+		return nil, err
 	}
-	return r, nil
+	return &relations[0], nil
+}
+
+// ReadRelations describes several in one round trip.
+func ReadRelations(ctx context.Context, q db.Querier, names ...string) ([]Relation, error) {
+	relations, batch := make([]Relation, len(names)), &pgx.Batch{}
+	for i, name := range names {
+		relations[i].queue(batch, name)
+	}
+	if err := q.SendBatch(ctx, batch).Close(); err != nil {
+		return nil, fmt.Errorf("table %s: %w", strings.Join(names, " or "), notFound(err))
+	}
+	return relations, nil
+}
+
+// queue passes the name as a setting: with a parameter, the server would plan the long query anew each time.
+func (r *Relation) queue(batch *pgx.Batch, name string) {
+	batch.Queue("select set_config('loader.relation', $1, true)", name)
+	batch.Queue(sql.Relation).QueryRow(func(row pgx.Row) error { return row.Scan(r) })
 }
 
 func notFound(err error) error {

@@ -186,4 +186,4 @@ select json_build_object(
 from pg_class c
 join pg_namespace n on n.oid = c.relnamespace
 left join pg_partitioned_table p on p.partrelid = c.oid
-where c.oid = to_regclass($1)
+where c.oid = to_regclass(current_setting('loader.relation'))
