@@ -74,6 +74,16 @@ func (b *bench) fingerprint(ctx context.Context, j job, started time.Time) (sum 
 	return sum, err
 }
 
+// phases says where the loader's time went, in milliseconds.
+func (b *bench) phases(ctx context.Context, started time.Time) (text string, err error) {
+	err = connected(ctx, b.database(trial, b.server.Host), func(conn *pgx.Conn) error {
+		return conn.QueryRow(ctx, `select coalesce(string_agg(format(', %s %s', phase, ms), '' order by at), '') from (
+			select phase, min(position) at, round(sum(p.duration_ms)) ms from loader.run_phases p join loader.runs using (run_id)
+			where started_at >= $1 group by 1) summed`, started).Scan(&text)
+	})
+	return text, err
+}
+
 func connected(ctx context.Context, address string, use func(*pgx.Conn) error) error {
 	config, err := pgx.ParseConfig(address)
 	if err != nil {

@@ -143,7 +143,13 @@ func (b *bench) runOnce(ctx context.Context, j job, e *entry, host string) error
 	if len(e.times) > 0 && got != e.outcome {
 		return fmt.Errorf("one run left %+v, and another %+v", e.outcome, got)
 	}
-	log.Printf("%s, %s, %s: %.3f s", j.name, j.shape.name, e.name, elapsed.Seconds())
+	var phases string
+	if e.role == product {
+		if phases, err = b.phases(ctx, started); err != nil {
+			return err
+		}
+	}
+	log.Printf("%s, %s, %s: %.3f s%s", j.name, j.shape.name, e.name, elapsed.Seconds(), phases)
 	e.outcome, e.times, e.peakKB = got, append(e.times, elapsed), max(e.peakKB, peakKB)
 	return nil
 }
