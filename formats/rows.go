@@ -74,6 +74,8 @@ type rows struct {
 	noted     spelling.Facts
 	witnesses []witness
 	scratch   []byte
+	// lastDay is the latest date in the day's column, which the next row nearly always repeats.
+	lastDay encodedValue
 
 	// misfits are the causes for the rows in spare.
 	misfits []fault.Reject
@@ -81,6 +83,8 @@ type rows struct {
 	// misfitFacts are those of all rows in spare but the last.
 	misfitFacts spelling.Facts
 }
+
+type encodedValue struct{ value, encoded []byte }
 
 func newRows(reading *reading) *rows {
 	r := &rows{reading: reading}
@@ -101,7 +105,7 @@ func (r *rows) reset(f *fileRead, known spelling.Facts) {
 	r.Reset()
 	r.file, r.skipped, r.noted, r.witnesses, r.misfits = f, tally{}, known, r.witnesses[:0], r.misfits[:0]
 	r.spelling.Facts, r.spelling.Fixed = known, f.evidence.fixed
-	r.spelling.Day, r.spelling.CommaGroups = f.spec.Day, f.commaGroups
+	r.spelling.Day, r.spelling.CommaGroups, r.lastDay.value = f.spec.Day, f.commaGroups, r.lastDay.value[:0]
 }
 
 func (r *rows) full() bool {
@@ -121,8 +125,29 @@ func (r *rows) supply(field int) {
 	}
 }
 
-// text appends the value that a file spells as value.
+// text appends the value that a file spells as value. Most values need no look at their spelling.
 func (r *rows) text(field int, value []byte) {
+	data, ok := r.Data, false
+	switch r.styles[field] {
+	case integerStyle, numberStyle:
+		data, ok = r.Encoders[field].Plain(data, value, r.spelling.Facts&spelling.Mark == spelling.Point)
+	case asWritten:
+		if !r.ids[field] || !isRoundedID(value) {
+			data, ok = r.Encoders[field].Verbatim(data, value)
+		}
+	case dayStyle:
+		if len(value) > 0 && bytes.Equal(value, r.lastDay.value) {
+			data, ok = append(data, r.lastDay.encoded...), true
+		}
+	}
+	if ok {
+		r.Data = data
+	} else {
+		r.spelled(field, value)
+	}
+}
+
+func (r *rows) spelled(field int, value []byte) {
 	text, s := value, r.styles[field]
 	var err error
 	if s != asWritten {
@@ -139,7 +164,11 @@ func (r *rows) text(field int, value []byte) {
 		err = pgcopy.ErrRoundedID
 	}
 	if err == nil {
+		start := len(r.Data)
 		if r.Data, err = r.Encoders[field].Text(r.Data, text); err == nil {
+			if s == dayStyle && r.Encoders[field].Kind() == pgcopy.Date {
+				r.lastDay = encodedValue{append(r.lastDay.value[:0], value...), append(r.lastDay.encoded[:0], r.Data[start:]...)}
+			}
 			return
 		}
 	}
@@ -233,6 +262,7 @@ func (r *rows) misfit(reject fault.Reject) *rows {
 	reject.Line = r.line
 	r.misfits = append(r.misfits, reject)
 	known := r.spelling.Facts.Settled()
+	r.spare.lastDay.value = nil
 	r.spare.line, r.spare.spelling.Facts, r.spare.noted, r.spare.witnesses = r.line, known, known, r.spare.witnesses[:0]
 	return r.spare
 }

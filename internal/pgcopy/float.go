@@ -34,10 +34,8 @@ func scanSpecial(text []byte) (float64, bool) {
 }
 
 func (e *Encoder) parseFloat(dst, text []byte) ([]byte, error) {
-	if digits, scale, negative, ok := scanSmall(text); ok {
-		if dst, ok = e.appendSmallFloat(dst, digits, max(scale, 0), negative); ok {
-			return dst, nil
-		}
+	if dst, ok := e.Plain(dst, text, true); ok {
+		return dst, nil
 	}
 	bits := 64
 	if e.kind == Float4 {

@@ -2,9 +2,11 @@ package pgcopy
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 	"strconv"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -36,27 +38,61 @@ const (
 	maxExponent = 1000
 )
 
-// scanSmall reads the common spelling of a number: a minus, up to 18 digits and a point among them.
+// scanSmall reads the common spelling of a number: a minus, and up to 18 digits and a point.
 // The scale is -1 without a point.
 func scanSmall(text []byte) (digits uint64, scale int, negative, ok bool) {
 	if len(text) > 1 && text[0] == '-' {
 		text, negative = text[1:], true
 	}
-	if len(text) == 0 || len(text) > smallDigits {
+	if len(text) == 0 || len(text) > smallDigits || string(text) == "." {
 		return 0, 0, false, false
 	}
+	// Eight bytes at a time, the first being the least significant, leave no loop whose end is hard to predict.
+	const ones = 0x0101010101010101
 	scale = -1
-	for i, c := range text {
-		switch {
-		case isDigit(c):
-			digits = digits*10 + uint64(c-'0')
-		case c == '.' && scale < 0 && len(text) > 1:
-			scale = len(text) - 1 - i
-		default:
-			return 0, 0, false, false
+	for size := (len(text)-1)&7 + 1; len(text) > 0; text, size = text[size:], 8 {
+		word := (firstWord(text) ^ '0'*ones) << (uint(64-8*size) & 63)
+		unit := uint64(1e8)
+		if others := (word | (word + (0x80-10)*ones)) & (0x80 * ones); others != 0 {
+			at := uint(bits.TrailingZeros64(others)) & 56
+			if scale >= 0 || others&(others-1) != 0 || byte(word>>at) != '.'^'0' {
+				return 0, 0, false, false
+			}
+			before := uint64(1)<<at - 1
+			word, unit, scale = word&before<<8|word&(^before<<8), 1e7, len(text)-size+7-int(at/8)
 		}
+		word = (word*10 + word>>8) & 0x00ff00ff00ff00ff
+		word = (word*100 + word>>16) & 0x0000ffff0000ffff
+		digits = digits*unit + (word*10000+word>>32)&0xffffffff
 	}
 	return digits, scale, negative, true
+}
+
+// firstWord returns eight bytes that begin with those of text, and may go on with any.
+func firstWord(text []byte) (word uint64) {
+	if cap(text) >= 8 {
+		return binary.LittleEndian.Uint64(text[:8])
+	}
+	for i, c := range text {
+		word |= uint64(c) << (8 * i)
+	}
+	return word
+}
+
+// Plain appends a number that is spelled in the common way, with a point only if point is set.
+// It is the quick way of Text, for a caller that would otherwise look at the spelling first.
+func (e *Encoder) Plain(dst, text []byte, point bool) ([]byte, bool) {
+	digits, scale, negative, ok := scanSmall(text)
+	switch {
+	case !ok || scale >= 0 && !point:
+	case e.kind == Integer && scale < 0:
+		return e.appendInteger(dst, signed(digits, negative))
+	case e.kind == Numeric:
+		return e.appendSmallNumeric(dst, digits, max(scale, 0), negative)
+	case e.kind == Float8, e.kind == Float4:
+		return e.appendSmallFloat(dst, digits, max(scale, 0), negative)
+	}
+	return dst, false
 }
 
 // decimal is any number in decimal digits.
@@ -154,18 +190,19 @@ func signed(magnitude uint64, negative bool) int64 {
 }
 
 func (e *Encoder) parseInteger(dst, text []byte) ([]byte, error) {
-	magnitude, scale, negative, ok := scanSmall(text)
-	if !ok || scale >= 0 {
-		d, err := e.scanDecimal(text)
-		if err != nil {
-			return dst, err
-		}
-		if magnitude, err = e.wholeNumber(d); err != nil {
-			return dst, err
-		}
-		negative = d.negative
+	if dst, ok := e.Plain(dst, text, true); ok {
+		return dst, nil
 	}
-	if dst, ok = e.appendInteger(dst, signed(magnitude, negative)); !ok {
+	d, err := e.scanDecimal(text)
+	if err != nil {
+		return dst, err
+	}
+	magnitude, err := e.wholeNumber(d)
+	if err != nil {
+		return dst, err
+	}
+	dst, ok := e.appendInteger(dst, signed(magnitude, d.negative))
+	if !ok {
 		return dst, e.errRange()
 	}
 	return dst, nil

@@ -21,10 +21,8 @@ const (
 )
 
 func (e *Encoder) parseNumeric(dst, text []byte) ([]byte, error) {
-	if digits, scale, negative, ok := scanSmall(text); ok {
-		if dst, ok = e.appendSmallNumeric(dst, digits, max(scale, 0), negative); ok {
-			return dst, nil
-		}
+	if dst, ok := e.Plain(dst, text, true); ok {
+		return dst, nil
 	}
 	if len(text) > maxNumericDigits {
 		return dst, ErrAskServer

@@ -83,6 +83,14 @@ func isWord(text []byte, word string) bool {
 // view returns text as a string without copying it, for calls that do not keep it.
 func view(text []byte) string { return unsafe.String(unsafe.SliceData(text), len(text)) }
 
+// Verbatim appends a text that is plain ASCII, if the column is one that takes it as it is. It is the quick way of Text.
+func (e *Encoder) Verbatim(dst, text []byte) ([]byte, bool) {
+	if e.kind != Text || e.limit != 0 && (int64(len(text)) > e.limit || e.typ.OID == pgtype.BPCharOID) || !plainASCII(text) {
+		return dst, false
+	}
+	return AppendField(dst, text), true
+}
+
 func (e *Encoder) appendString(dst, text []byte) ([]byte, error) {
 	if err := checkText(text); err != nil {
 		return dst, err
