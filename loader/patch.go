@@ -154,7 +154,9 @@ func (l *load) keyScope() partition.Scope {
 	scope := partition.Scope{From: l.table.SQL(), Where: "true", Sharding: l.table.Sharding}
 	if l.partitions != nil && l.restored == nil && slices.Contains(l.shape.KeyNames(), l.partitions.Column.Name) {
 		if days, complete := l.intake.days(); complete {
-			scope.Where = l.partitions.Covering("t.", days)
+			if scope.Where = l.partitions.Covering("t.", days); len(days) == 1 {
+				scope = scope.On(l.partitions.Calendar, days[0])
+			}
 		}
 	}
 	return scope

@@ -68,11 +68,11 @@ func surveySite(ctx context.Context, q db.Querier, name string, settings config.
 func (l *load) dayScope() partition.Scope {
 	switch {
 	case l.mode == config.Swap && l.place.Old != nil:
-		return partition.Scope{From: l.place.Old.SQL(), Where: "true", Sharding: l.table.Sharding}
+		return partition.Scope{From: l.place.Old.SQL(), Where: "true", Sharding: l.table.Sharding}.On(l.calendar, l.Day)
 	case l.calendar == nil:
 		return partition.Scope{From: l.table.SQL(), Where: "false"}
 	}
-	return partition.Scope{From: l.table.SQL(), Where: l.calendar.Condition("t.", l.Day, l.Day), Sharding: l.table.Sharding}
+	return partition.Scope{From: l.table.SQL(), Where: l.calendar.Condition("t.", l.Day, l.Day), Sharding: l.table.Sharding}.On(l.calendar, l.Day)
 }
 
 // Forecast is what the catalog and the config say of a day's load, before any file is read.

@@ -144,6 +144,10 @@ type Reading struct {
 // Read fills stored with the rows, as of one moment, and returns their stamp.
 func (r Reading) Read(ctx context.Context, conn *pgx.Conn, stored *rowset.Stored) (Stamp, error) {
 	list := selectList(r.Shape.Supplied)
+	same := table.Position(r.Shape.Supplied, r.Scope.same)
+	if same >= 0 {
+		list = slices.Delete(list, same, same+1)
+	}
 	if r.Kept {
 		list = append(list, selectList(r.Shape.Kept)...)
 	}
@@ -151,12 +155,16 @@ func (r Reading) Read(ctx context.Context, conn *pgx.Conn, stored *rowset.Stored
 		list = append(list, selectList(r.Patch.locator[:len(r.Patch.locator)-1])...)
 	}
 	var stamp Stamp
-	err := copyOut(ctx, conn, "select "+commas(list)+", "+r.Scope.writer()+" from "+r.Scope.SQL(), func(row []byte) error {
+	err := copyOut(ctx, conn, "select "+commas(list, []string{r.Scope.writer()})+" from "+r.Scope.SQL(), func(row []byte) error {
 		stamp.Add(xminOf(row), 1)
 		if r.Patch == nil {
 			row = row[:len(row)-xminSize]
 		}
-		return stored.Add(ctx, row)
+		if same < 0 {
+			return stored.Add(ctx, row)
+		}
+		at := pgcopy.Size(row, same)
+		return stored.Add(ctx, row[:at], r.Scope.sameField, row[at:])
 	})
 	if err != nil {
 		return stamp, err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"warehouse-loader/internal/day"
 	"warehouse-loader/internal/db"
 	"warehouse-loader/internal/table"
 )
@@ -34,6 +35,18 @@ type Scope struct {
 	Where string
 	// Sharding is that of the table; a stamp needs it.
 	Sharding *table.Sharding
+
+	// A column named same has the field sameField in every row, and need not be fetched.
+	same      string
+	sameField []byte
+}
+
+// On notes that all the scope's rows are of one day.
+func (s Scope) On(c *Calendar, d day.Day) Scope {
+	if c.Column.Type.Name == "date" {
+		s.same, s.sameField = c.Column.Name, c.Field(d)
+	}
+	return s
 }
 
 // SQL returns what follows FROM in a query of the rows.

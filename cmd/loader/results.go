@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -20,6 +21,10 @@ func (a *app) runJobs(ctx context.Context, jobs []loader.Job, asJSON bool) error
 		jobs[i] = a.scheduler.Witness(job)
 	}
 	defer a.showProgress()()
+	if len(jobs) > 1 {
+		// Each small day would cost several collections. The memory limit still holds.
+		debug.SetGCPercent(400)
+	}
 	var ends tally
 	a.loader.RunAll(ctx, jobs, func(job loader.Job, results []loader.Result, err error) {
 		ends.add(results, err)

@@ -36,10 +36,12 @@ func NewStored(space *spill.Space, keys *Keys, whole bool) *Stored {
 // Close frees the rows.
 func (s *Stored) Close() { s.sorter.Close() }
 
-// Add adds a row: the layout's fields, then any further ones that Change.Extra is to give back.
-func (s *Stored) Add(ctx context.Context, row []byte) error {
+// Add adds a row, whose parts hold the layout's fields, then any further ones that Change.Extra is to give back.
+func (s *Stored) Add(ctx context.Context, parts ...[]byte) error {
 	const batchSize = 256 << 10
-	s.batch.Data = append(s.batch.Data, row...)
+	for _, part := range parts {
+		s.batch.Data = append(s.batch.Data, part...)
+	}
 	if s.batch.EndRow(0); len(s.batch.Data) < batchSize {
 		return nil
 	}

@@ -40,7 +40,8 @@ select json_build_object(
           union all
           select depth + 1, case when t.typtype = 'd' then t.typbasetype else t.typelem end,
                  case when t.typtype = 'd' then t.typtypmod else typmod end
-          from chain join pg_type t on t.oid = chain.oid
+          -- The offset keeps the planner from scanning pg_type for each column.
+          from chain, lateral (select typtype, typbasetype, typelem, typtypmod, typlen from pg_type where oid = chain.oid offset 0) t
           where t.typtype = 'd' or (t.typelem <> 0 and t.typlen = -1))
         select json_agg((
           select json_build_object(
