@@ -127,7 +127,7 @@ func (l *load) readStored(ctx context.Context, tx pgx.Tx) (err error) {
 	if l.mode == config.Upsert {
 		l.clock.enter("compare", 0)
 		scope = l.keyScope()
-		l.changes.Route()
+		l.changes.Route(scope)
 	}
 	switch l.changes.Scope = scope; {
 	case l.restored != nil && !l.restored.Whole:

@@ -55,9 +55,10 @@ func NewPatch(t *table.Table, shape Shape, space *spill.Space) *Patch {
 	return p
 }
 
-// Route has each row looked for in its own partition alone, for a patch whose scope has many.
-func (p *Patch) Route() {
-	if column := p.Table.Column(p.Table.PartitionColumn); column != nil && column.NotNull && table.Position(p.locator, column.Name) < 0 {
+// Route has each row looked for in its own partition alone, unless the scope is one day.
+func (p *Patch) Route(scope Scope) {
+	column := p.Table.Column(p.Table.PartitionColumn)
+	if column != nil && column.NotNull && column.Name != scope.same && table.Position(p.locator, column.Name) < 0 {
 		p.locator = slices.Insert(p.locator, 2, *column)
 	}
 }
