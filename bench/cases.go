@@ -44,8 +44,8 @@ var cases = []benchCase{
 	{name: "into-small", mode: "upsert", changed: 100, rows: 10_000, plainTable: 0.1, peers: mergers},
 	{name: "into-huge", mode: "upsert", changed: 100, rows: 10_000, plainTable: 10, peers: mergers},
 	{name: "backfill", rows: 10_000, backfill: true, peers: onlyPsql},
-	{name: "10x-first", scale: 10, peers: onlyPsql},
-	{name: "10x-changed", scale: 10, reload: true, changed: 1, peers: onlyPsql},
+	{name: "10x-first", scale: 10, peers: swappers},
+	{name: "10x-changed", scale: 10, reload: true, changed: 1, peers: swappers},
 	{name: "10x-patch", scale: 10, mode: "patch", reload: true, changed: 1, peers: mergers},
 	{name: "10x-upsert", scale: 10, mode: "upsert", reload: true, changed: 1, peers: mergers},
 }

@@ -47,7 +47,7 @@ func (l *load) findFiles(ctx context.Context) error {
 	if l.Listing != nil {
 		files.own, err = l.Listing.Files, l.Listing.Err
 	} else {
-		files.own, err = source.List(ctx, files.location)
+		files.own, err = source.List(ctx, files.location, l.Ready)
 	}
 	if errors.Is(err, source.ErrNoFiles) {
 		return fault.Refusef("%v; if the day has none on purpose, say so with loader skip", err)

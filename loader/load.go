@@ -182,7 +182,7 @@ func (l *load) outcome(diff rowset.Diff) partition.Outcome {
 // lastLook comes just before the commit: the files must be as they were, and sequences move past their ids.
 func (l *load) lastLook(ctx context.Context, q db.Querier) error {
 	if l.files != nil {
-		if err := source.Verify(ctx, l.files.location, l.files.own); err != nil {
+		if err := source.Verify(ctx, l.files.location, l.files.own, l.Ready); err != nil {
 			return err
 		}
 	}

@@ -72,7 +72,7 @@ func (l *load) dayFolders(d day.Day) []source.Folder {
 // filesOf returns a day's files: those that its source has now, or else exactly those that were loaded.
 func (l *load) filesOf(ctx context.Context, input runlog.Input) ([]source.File, error) {
 	if input.FromPattern && source.HasDate(l.Source) {
-		return source.List(ctx, source.Expand(l.Source, input.Day))
+		return source.List(ctx, source.Expand(l.Source, input.Day), l.Ready)
 	}
 	logged, err := runlog.Files(ctx, l.session, input.RunID)
 	if err != nil {
@@ -81,7 +81,7 @@ func (l *load) filesOf(ctx context.Context, input runlog.Input) ([]source.File, 
 	if len(logged) == 0 || logged[0].Address == "-" || input.Source == "" {
 		return nil, source.ErrNoFiles
 	}
-	files, err := source.List(ctx, input.Source)
+	files, err := source.List(ctx, input.Source, l.Ready)
 	if err == nil && len(files) != len(logged) {
 		err = source.ErrNoFiles
 	}

@@ -39,7 +39,7 @@ func (l *load) isRerun(ctx context.Context) (bool, error) {
 	}
 	l.files.columns = last.Columns
 	l.run.Unchanged, l.run.Duplicates = l.stamp.Rows, l.run.RowsRead-l.stamp.Rows
-	return true, source.Verify(ctx, l.files.location, l.files.own)
+	return true, source.Verify(ctx, l.files.location, l.files.own, l.Ready)
 }
 
 // fingerprint hashes all but the stored rows that a load's result depends on. It is empty

@@ -103,3 +103,12 @@ func TestRowsMayTradeUniqueValues(t *testing.T) {
 		f.Expect("select label from t order by id", "b", "c", "d")
 	})
 }
+
+func TestTradedValuesAreNotHiddenFromAPartitionsOwnTrigger(t *testing.T) {
+	f, s := loadertest.New(t, orders+"create unique index on t (d, label)"), settings(config.Patch)
+	f.Load(s, "id,label\n1,a\n2,b\n")
+	f.Exec(`create function pass() returns trigger language plpgsql as 'begin return null; end';
+		create trigger gone after delete on t_20260906 for each row execute function pass()`)
+	f.Refuse(f.Job(s, "id,label\n1,b\n2,a\n"), "DEFERRABLE")
+	f.Expect("select label from t order by id", "a", "b")
+}

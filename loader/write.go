@@ -135,9 +135,11 @@ func (l *load) update(ctx context.Context, tx pgx.Tx) (err error) {
 	if !db.Is(err, uniqueViolation) || !l.trace || !l.holdWriters || l.reinsert {
 		return err
 	}
-	noticed := slices.ContainsFunc(l.table.Triggers, func(t table.Trigger) bool { return t.Enabled != "D" }) ||
-		slices.ContainsFunc(l.referrers(), func(r table.Referrer) bool { return r.Cascades })
-	if noticed {
+	triggers, lookErr := partition.HasTriggers(ctx, l.Pool, l.table)
+	if lookErr != nil {
+		return lookErr
+	}
+	if triggers || slices.ContainsFunc(l.referrers(), func(r table.Referrer) bool { return r.Cascades }) {
 		return fmt.Errorf("rows take over each other's values in a unique index, which an UPDATE can do only if the constraint is DEFERRABLE: %w", withoutValues(err))
 	}
 	l.reinsert = true

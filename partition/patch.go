@@ -288,6 +288,13 @@ func (p *Patch) Update(ctx context.Context, tx pgx.Tx) (int64, error) {
 	return moved + written, err
 }
 
+// HasTriggers reports whether the table or one of its partitions has a trigger, which would see Reinsert for what it is.
+func HasTriggers(ctx context.Context, q db.Querier, t *table.Table) (found bool, err error) {
+	err = q.QueryRow(ctx, `select exists (select from pg_trigger where not tgisinternal and tgenabled <> 'D'
+		and (tgrelid = $1 or $1 in (select relid::oid from pg_partition_ancestors(tgrelid))))`, t.OID).Scan(&found)
+	return found, err
+}
+
 func (p *Patch) reinsertion() string {
 	var returned []string
 	for _, column := range p.Shape.Supplied {

@@ -126,7 +126,7 @@ func findFiles(ctx context.Context, r *report, t config.Table, yesterday day.Day
 	}
 	for d := yesterday; d >= yesterday-furthest; d-- {
 		location := source.Expand(t.Source, d)
-		files, err := source.List(ctx, location)
+		files, err := source.List(ctx, location, t.Ready)
 		switch {
 		case err == nil:
 			var size int64

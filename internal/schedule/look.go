@@ -99,7 +99,7 @@ func (l *look) list(ctx context.Context) bool {
 	if outage := l.outage.Load(); outage != nil {
 		return l.stumble(*outage)
 	}
-	if l.files, err = source.List(ctx, location); source.Transient(err) && !errors.Is(err, source.ErrChanged) {
+	if l.files, err = source.List(ctx, location, l.Ready); source.Transient(err) && !errors.Is(err, source.ErrChanged) {
 		l.outage.Store(&err)
 	}
 	return l.stumble(err)

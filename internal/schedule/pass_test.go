@@ -170,6 +170,14 @@ func TestAMarkerVouchesForTheFilesBeforeIt(t *testing.T) {
 	w.pass("orders 0 loaded")
 }
 
+func TestAMarkerOfAnyNameIsNotData(t *testing.T) {
+	w := newWorld(t, "orders, lookback: 0, ready: complete.txt")
+	w.put("orders", 0, 1)
+	w.Write(fmt.Sprintf("orders/%s/complete.txt", w.day(0)), "exported at 02:00\n")
+	w.pass("orders 0 loaded")
+	w.Expect("select count(*) from loader.run_files", "1")
+}
+
 func TestADayIsLateOnceAfterItsDeadline(t *testing.T) {
 	w := newWorld(t, "orders, lookback: 0, deadline: 15h")
 	w.pass()

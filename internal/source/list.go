@@ -37,9 +37,10 @@ func (p place) open(ctx context.Context) (store, error) {
 
 // List returns the data files at a path, folder, glob or URL, or of standard
 // input ("-"), in the order of their names. It fails with ErrNoFiles if there is none.
-func List(ctx context.Context, location string) ([]File, error) {
+// A file with the name of one of the markers is not data.
+func List(ctx context.Context, location string, markers ...string) ([]File, error) {
 	p := parse(location)
-	files, err := p.list(ctx)
+	files, err := p.data(ctx, markers)
 	if err != nil {
 		return nil, err
 	}
@@ -48,6 +49,16 @@ func List(ctx context.Context, location string) ([]File, error) {
 	}
 	awaitClockTick(files)
 	return files, nil
+}
+
+func (p place) data(ctx context.Context, markers []string) ([]File, error) {
+	files, err := p.list(ctx)
+	return slices.DeleteFunc(files, func(file File) bool {
+		return slices.ContainsFunc(markers, func(marker string) bool {
+			// A data file that is named outright may be its own marker.
+			return marker != "" && strings.HasSuffix(file.Address, "/"+marker) && path.Base(p.path) != path.Base(marker)
+		})
+	}), err
 }
 
 // list takes a name as it is written before it takes it for a glob.
@@ -77,8 +88,8 @@ func (p place) isFile(named []File) bool {
 }
 
 // Verify fails with ErrChanged unless the location still holds exactly the files that List gave.
-func Verify(ctx context.Context, location string, files []File) error {
-	now, err := parse(location).list(ctx)
+func Verify(ctx context.Context, location string, files []File, markers ...string) error {
+	now, err := parse(location).data(ctx, markers)
 	if err != nil {
 		return err
 	}
