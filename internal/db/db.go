@@ -31,7 +31,7 @@ type Querier interface {
 	SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults
 }
 
-// Unprepared, as a query's first argument, spares the round trip that prepares it.
+// Unprepared is a query's first argument, and spares the round trip that prepares it.
 // It suits one that is cheap to plan, or that a connection runs only once.
 const Unprepared = pgx.QueryExecModeExec
 
