@@ -115,7 +115,7 @@ func (l *load) buildWhileComparing(ctx context.Context, conn *pgx.Conn) error {
 			select {
 			case <-differs:
 			case <-ctx.Done():
-				return nil
+				return ctx.Err()
 			case <-compared:
 				if l.run.Changes() == 0 {
 					return nil
