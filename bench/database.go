@@ -68,7 +68,7 @@ func (b *bench) fingerprint(ctx context.Context, j job, started time.Time) (sum 
 	}
 	err = connected(ctx, b.database(trial, b.server.Host), func(conn *pgx.Conn) error {
 		return conn.QueryRow(ctx, fmt.Sprintf(
-			"select format('%%s rows, hash %%s', count(*), sum(hash_record_extended(row(%s), 0))) from facts where day >= '%s'",
+			"select format('%%s rows, hash %%s', count(*), sum(hashtextextended(row(%s)::text, 0))) from facts where day >= '%s'",
 			row, j.data.from)).Scan(&sum)
 	})
 	return sum, err
