@@ -79,6 +79,8 @@ type Job struct {
 	Workers   int
 	Converter *pgcopy.Converter
 	Sink      Sink
+	// InOrder, if set, says whether the Sink wants a file's next batch only after those before it.
+	InOrder func() bool
 	// Progress, if set, is told of stored bytes as they are consumed, one call
 	// at a time. A negative count takes back bytes that will be read again.
 	Progress func(bytes int64)

@@ -11,6 +11,8 @@ type taskQueue struct {
 	tasks     chan<- func(*worker)
 	submitted int
 	running   sync.WaitGroup
+	// latest is closed when the latest task has ended.
+	latest chan struct{}
 
 	mu       sync.Mutex
 	err      error
@@ -22,8 +24,12 @@ func (q *taskQueue) submit(ctx context.Context, t task) error {
 	place := q.submitted
 	q.submitted++
 	q.running.Add(1)
+	before, ended := q.latest, make(chan struct{})
+	q.latest = ended
 	q.tasks <- func(w *worker) {
 		defer q.running.Done()
+		defer close(ended)
+		w.before = before
 		w.abandoned = func() error { return q.failedBefore(ctx, place) }
 		q.fail(place, t(ctx, w))
 	}

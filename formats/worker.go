@@ -20,6 +20,8 @@ type worker struct {
 	decoder parquet.Decoder
 	// abandoned returns an error once the current task's rows are of no use.
 	abandoned func() error
+	// before is closed once the file's previous task has ended; it is nil for the first.
+	before <-chan struct{}
 }
 
 // build has fill make one batch of rows, and gives it to the sink. It calls fill
@@ -73,6 +75,9 @@ func (w *worker) deliver(ctx context.Context, f *fileRead) error {
 		}
 		bad = append(bad, misfits...)
 		slices.SortFunc(bad, byLine)
+	}
+	if inOrder := w.reading.InOrder; w.before != nil && inOrder != nil && inOrder() {
+		<-w.before
 	}
 	if err := w.abandoned(); err != nil {
 		return err

@@ -34,8 +34,8 @@ func (l *load) guardInput() error {
 }
 
 // compare counts what would change, and passes each row to visit, if that is set.
-func (l *load) compare(ctx context.Context, visit func(*rowset.Change) error) (err error) {
-	l.tally, err = l.diff().Walk(ctx, visit)
+func (l *load) compare(ctx context.Context, visit func(*rowset.Change) error) error {
+	tally, err := l.diff().Walk(ctx, visit)
 	if errors.Is(err, rowset.ErrKeyNotUnique) {
 		return fault.Usagef("several rows of %s share a value of the key (%s): remove the surplus and add a unique index",
 			l.Label, strings.Join(l.shape.KeyNames(), ", "))
@@ -43,7 +43,14 @@ func (l *load) compare(ctx context.Context, visit func(*rowset.Change) error) (e
 	if err != nil {
 		return err
 	}
-	t, counts := l.tally, &l.run.Counts
+	tally.Add(l.settled)
+	return l.count(tally)
+}
+
+// count takes the result of the comparison, and refuses one that shrinks the day too much.
+func (l *load) count(t rowset.Tally) error {
+	l.tally = t
+	counts := &l.run.Counts
 	counts.Inserted, counts.Updated, counts.Unchanged, counts.Deleted, counts.Duplicates = t.Inserted, t.Updated, t.Unchanged, t.Deleted, t.Duplicates
 	if l.restored != nil {
 		return nil

@@ -20,6 +20,15 @@ import (
 // oneDay reports whether all the load's rows must be of its day.
 func (l *load) oneDay() bool { return l.mode != config.Upsert }
 
+// withinDay reports, after the read, whether the input can replace no row of another day.
+func (l *load) withinDay() bool {
+	if l.oneDay() {
+		return true
+	}
+	days, complete := l.keyDays()
+	return complete && slices.Equal(days, []day.Day{l.Day}) && l.calendar == l.partitions.Calendar
+}
+
 // read fills the input, and refuses what can be refused without the stored rows.
 func (l *load) read(ctx context.Context) error {
 	l.clock.enter("read", l.run.Bytes)
@@ -93,11 +102,14 @@ func newIntake(ctx context.Context, l *load) *intake {
 // Restart implements formats.Sink.
 func (in *intake) Restart() error {
 	l := in.load
+	if l.stream.flowing() {
+		return errStreamSpoiled
+	}
 	if l.input != nil {
 		l.input.Close()
 		l.rejects.close()
 	}
-	l.input = rowset.NewInput(l.space, l.keys, len(in.workers), l.stored != nil && l.startsEarly())
+	l.input = rowset.NewInput(l.space, l.keys, len(in.workers), l.watchesStored())
 	l.rejects = newRejects(l)
 	if l.files != nil && len(l.files.later) > 0 {
 		l.input.Replayed = rowset.At(len(l.files.own), 0)
@@ -141,6 +153,12 @@ func (in *intake) Rows(worker, file int, batch *pgcopy.Batch) error {
 		}
 	}
 	if doomed, err := l.rejects.doomed(); doomed {
+		return err
+	}
+	if len(good.Lines) == 0 {
+		return nil
+	}
+	if err := l.offer(in.ctx, good); err != nil {
 		return err
 	}
 	return l.input.Add(in.ctx, worker, file, good)

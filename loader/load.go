@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,7 +38,13 @@ type load struct {
 	intake  *intake
 	rejects *rejects
 	stored  *rowset.Stored
-	tally   rowset.Tally
+	stream  *stream
+	digests digests
+	// differing, if set, is the part of the input that a digest has left to compare, and settled counts the rest.
+	differing      *rowset.Input
+	settled, tally rowset.Tally
+	// sawPart says that stamp covers only those stored rows that have the input's keys.
+	sawPart bool
 	// stamp is that of the day: as compared, and in the end as the load leaves it.
 	stamp partition.Stamp
 
@@ -54,6 +61,9 @@ func (l *load) close() {
 	if l.input != nil {
 		l.input.Close()
 		l.rejects.close()
+	}
+	if l.differing != nil {
+		l.differing.Close()
 	}
 	if l.stored != nil {
 		l.stored.Close()
@@ -104,8 +114,7 @@ func (l *load) survey(ctx context.Context) (err error) {
 	if OutOfReach(l.Table, l.Day, time.Now()) {
 		l.warn("the day is older than retain (%dd), so retention will drop it", l.RetainDays)
 	}
-	const noRunLog = "42P01"
-	if l.history, err = runlog.ReadHistory(ctx, l.session, l.Label, l.Day); l.DryRun && db.Is(err, noRunLog) {
+	if l.history, err = runlog.ReadHistory(ctx, l.session, l.Label, l.Day); l.DryRun && db.Is(err, db.NoTable) {
 		return nil
 	}
 	return err
@@ -146,15 +155,20 @@ func (l *load) prepare(ctx context.Context) (needed bool, err error) {
 			return false, err
 		}
 	}
-	l.layout.InFileOrder = !occupied
+	l.layout.InFileOrder = !occupied && len(l.shape.Key) == 0
 	if l.keys, err = rowset.NewKeys(ctx, l.Pool, l.layout); err != nil {
 		return false, err
 	}
-	if occupied {
-		l.stored = rowset.NewStored(l.space, l.keys, l.wholeRows())
+	if !occupied {
+		return true, nil
 	}
-	return true, nil
+	l.stored = rowset.NewStored(l.space, l.keys)
+	l.stored.Whole = l.DryRun || l.previewed() || l.layout.Defaults != nil
+	return true, l.findDigest(ctx)
 }
+
+// large reports whether the input is worth a digest or a stream. Both also save memory.
+func (l *load) large() bool { return l.run.Bytes >= min(4<<20, l.Config.Memory/128) }
 
 // previewed reports whether the rows that the load would leave are looked at before any is written.
 func (l *load) previewed() bool {
@@ -165,14 +179,8 @@ func (l *load) previewed() bool {
 	return l.trace || l.mode != config.Swap && len(l.checks()) > 0
 }
 
-// wholeRows reports whether values of the stored rows are needed, beyond their hashes.
-func (l *load) wholeRows() bool {
-	spares := l.mode == config.Swap && l.MaxRejects != config.RejectLimit{}
-	return spares || l.DryRun || l.previewed() || l.layout.Defaults != nil
-}
-
 func (l *load) diff() rowset.Diff {
-	return rowset.Diff{Input: l.input, Stored: l.stored, Upsert: l.mode == config.Upsert && l.restored == nil}
+	return rowset.Diff{Input: cmp.Or(l.differing, l.input), Stored: l.stored, Upsert: l.mode == config.Upsert && l.restored == nil}
 }
 
 func (l *load) outcome(diff rowset.Diff) partition.Outcome {

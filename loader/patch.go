@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"warehouse-loader/internal/config"
+	"warehouse-loader/internal/day"
 	"warehouse-loader/internal/fault"
 	"warehouse-loader/internal/rowset"
 	"warehouse-loader/internal/runlog"
@@ -17,10 +18,10 @@ import (
 
 // patch writes the rows that differ, with the run rows, in one transaction. A dry run of any mode stops short of writing.
 func (x *execution) patch(ctx context.Context, loads []*load) error {
-	var tables []*table.Table
+	tables := tablesOf(loads)
 	var ids []int64
 	for _, l := range loads {
-		tables, ids = append(tables, l.table), append(ids, l.run.ID)
+		ids = append(ids, l.run.ID)
 	}
 	x.holdWriters = x.holdWriters || partition.Sharded(tables...) && !x.DryRun
 	// The stored rows are read beside the input, unless the input says which, or writers would wait for it.
@@ -55,7 +56,7 @@ func (x *execution) patch(ctx context.Context, loads []*load) error {
 	if x.DryRun {
 		return x.finishDryRun(ctx, tx)
 	}
-	if err := x.write(ctx, tx, loads); err != nil {
+	if err := x.writeWithDigests(ctx, tx, loads); err != nil {
 		return err
 	}
 	if err := x.record(ctx, tx); err != nil {
@@ -71,6 +72,13 @@ func (x *execution) patch(ctx context.Context, loads []*load) error {
 	return err
 }
 
+func tablesOf(loads []*load) (tables []*table.Table) {
+	for _, l := range loads {
+		tables = append(tables, l.table)
+	}
+	return tables
+}
+
 func each(ctx context.Context, tx pgx.Tx, loads []*load, step func(*load, context.Context, pgx.Tx) error) error {
 	for _, l := range loads {
 		if err := step(l, ctx, tx); err != nil {
@@ -81,7 +89,7 @@ func each(ctx context.Context, tx pgx.Tx, loads []*load, step func(*load, contex
 }
 
 func (l *load) needsInputFirst() bool {
-	return l.mode == config.Upsert || l.partitions != nil && (l.place == nil || l.place.NeedsPartition())
+	return l.mode == config.Upsert || l.digests.found != nil || l.partitions != nil && (l.place == nil || l.place.NeedsPartition())
 }
 
 // mostNewPartitions keeps a column of wrong dates from filling the catalog.
@@ -124,24 +132,28 @@ func (l *load) readStored(ctx context.Context, tx pgx.Tx) (err error) {
 	}
 	l.changes = partition.NewPatch(l.table, l.shape, l.space)
 	scope := l.dayScope()
-	if l.mode == config.Upsert {
+	if l.needsInputFirst() {
 		l.clock.enter("compare", 0)
+	}
+	if l.mode == config.Upsert {
 		scope = l.keyScope()
 		l.changes.Route(scope)
 	}
-	switch l.changes.Scope = scope; {
-	case l.restored != nil && !l.restored.Whole:
-		scope = scope.And(l.shape.KeyIn(l.restored.kept.SQL()))
-	case l.mode == config.Upsert:
-		scope, err = l.changes.Lookup(ctx, tx, scope, l.input, l.run.RowsRead)
+	l.changes.Scope = scope
+	if scope, err = l.worthReading(ctx, tx, scope); err != nil {
+		return err
 	}
-	if err == nil && l.stored != nil {
-		l.stamp, err = partition.Reading{Shape: l.shape, Scope: scope, Kept: l.previewed(), Patch: l.changes}.Read(ctx, tx.Conn(), l.stored)
+	var read partition.Stamp
+	if l.stored != nil {
+		read, err = partition.Reading{Shape: l.shape, Scope: scope, Kept: l.previewed(), Patch: l.changes}.Read(ctx, tx.Conn(), l.stored)
 	}
-	if err == nil && l.restored != nil && !l.restored.Whole && l.mode != config.Upsert {
-		inScope := l.stamp.Rows
+	switch {
+	case err != nil:
+	case l.restored != nil && !l.restored.Whole && l.mode != config.Upsert:
 		l.stamp, err = l.dayScope().Stamp(ctx, tx)
-		l.restored.untouched = l.stamp.Rows - inScope
+		l.restored.untouched = l.stamp.Rows - read.Rows
+	case l.differing == nil:
+		l.stamp, l.sawPart = read, scope.Where != l.changes.Scope.Where
 	}
 	if l.changes.Stamp = l.stamp; err != nil {
 		return err
@@ -149,14 +161,36 @@ func (l *load) readStored(ctx context.Context, tx pgx.Tx) (err error) {
 	return l.guardRollback(l.stamp)
 }
 
+// worthReading leaves out of the scope rows that the load surely will not write, where that saves time.
+func (l *load) worthReading(ctx context.Context, tx pgx.Tx, scope partition.Scope) (partition.Scope, error) {
+	if l.restored != nil && !l.restored.Whole {
+		return scope.And(l.shape.KeyIn(l.restored.kept.SQL())), nil
+	}
+	switch narrowed, err := l.narrow(ctx, tx); {
+	case err != nil:
+		return scope, err
+	case narrowed:
+		return l.changes.Wanted(ctx, tx, scope)
+	case l.mode == config.Upsert:
+		return l.changes.Lookup(ctx, tx, scope, l.input, l.run.RowsRead)
+	}
+	return scope, nil
+}
+
+// keyDays returns the days of an upsert's rows, and whether its keys can be in no others.
+func (l *load) keyDays() (days []day.Day, complete bool) {
+	if l.partitions == nil || l.restored != nil || !slices.Contains(l.shape.KeyNames(), l.partitions.Column.Name) {
+		return nil, false
+	}
+	return l.intake.days()
+}
+
 // keyScope is where an upsert's keys can be: in the days of its rows if the key holds the day, else anywhere.
 func (l *load) keyScope() partition.Scope {
 	scope := partition.Scope{From: l.table.SQL(), Where: "true", Sharding: l.table.Sharding}
-	if l.partitions != nil && l.restored == nil && slices.Contains(l.shape.KeyNames(), l.partitions.Column.Name) {
-		if days, complete := l.intake.days(); complete {
-			if scope.Where = l.partitions.Covering("t.", days); len(days) == 1 {
-				scope = scope.On(l.partitions.Calendar, days[0])
-			}
+	if days, complete := l.keyDays(); complete {
+		if scope.Where = l.partitions.Covering("t.", days); len(days) == 1 {
+			scope = scope.On(l.partitions.Calendar, days[0])
 		}
 	}
 	return scope

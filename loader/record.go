@@ -87,6 +87,7 @@ func (l *load) queueSuccess(batch *pgx.Batch) {
 	runlog.Finish(batch, l.run, l.loggedFiles(), l.clock.phases())
 	if l.run.Changes() > 0 {
 		runlog.KeepVersion(batch, l.Label, l.Day, l.version, l.Keep)
+		l.sealDigest(batch)
 	}
 	switch was := l.restored; {
 	case was == nil:

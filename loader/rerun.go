@@ -19,7 +19,7 @@ import (
 // way, into the same table, and nobody has written to the day since. Then it has the counts.
 func (l *load) isRerun(ctx context.Context) (bool, error) {
 	last := l.history.Same
-	if last == nil || last.Fingerprint == "" || l.DryRun {
+	if last == nil || last.Fingerprint == "" || last.Bytes != l.run.Bytes || l.DryRun {
 		return false, nil
 	}
 	if err := l.sumFiles(ctx); err != nil || l.fingerprint() != last.Fingerprint {
@@ -50,11 +50,16 @@ func (l *load) fingerprint() string {
 	}
 	settings := l.Table
 	settings.Source, settings.Mode = "", ""
-	parts := []any{build(), settings, l.Zone.String(), l.table.Relation}
+	parts := []any{settings, l.Zone.String(), l.table.Relation}
 	for i, file := range l.files.own {
 		parts = append(parts, l.files.logged[i].Checksum, file.Folders)
 	}
-	encoded, err := json.Marshal(parts)
+	return hashOf(parts...)
+}
+
+// hashOf hashes plain values, and the program that makes use of them.
+func hashOf(parts ...any) string {
+	encoded, err := json.Marshal(append(parts, build()))
 	if err != nil {
 		return ""
 	}

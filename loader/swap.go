@@ -2,12 +2,15 @@ package loader
 
 import (
 	"context"
+	"errors"
+	"sync"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 
 	"warehouse-loader/internal/config"
+	"warehouse-loader/internal/db"
 	"warehouse-loader/internal/rowset"
 	"warehouse-loader/internal/runlog"
 	"warehouse-loader/partition"
@@ -48,18 +51,41 @@ func (x *execution) swap(ctx context.Context, loads []*load) error {
 	return nil
 }
 
-// startsEarly reports whether the stage's rows are the input's alone, so that it can be built before the comparison ends.
-func (l *load) startsEarly() bool {
-	return l.mode == config.Swap && !l.trace && (l.stored == nil || len(l.shape.Kept) == 0 && !l.wholeRows())
+// takesStoredValues reports whether the stage has values from the old day, whatever the input holds.
+func (l *load) takesStoredValues() bool {
+	return l.stored != nil && (len(l.shape.Kept) > 0 || l.layout.Defaults != nil)
 }
 
-// stage reads the input and the old day, compares them and, if they differ, builds the stage.
+// watchesStored reports whether the build is to begin at the first stored row that the input lacks.
+func (l *load) watchesStored() bool {
+	return l.mode == config.Swap && !l.DryRun && !l.trace && l.stored != nil && !l.takesStoredValues() && l.digests.found == nil
+}
+
+// stage reads the input, compares it with the old day and, if they differ, builds the stage.
+// The build begins as soon as they are known to, so that the rest runs while the server is busy.
 func (l *load) stage(ctx context.Context, conn *pgx.Conn) error {
-	stage := l.compareThenBuild
-	if l.startsEarly() {
-		stage = l.buildWhileComparing
+	group, groupCtx := errgroup.WithContext(ctx)
+	begin := sync.OnceFunc(func() { group.Go(func() error { return l.build(groupCtx, conn) }) })
+	group.Go(func() (err error) {
+		if l.trace || l.takesStoredValues() {
+			err = l.compareFirst(groupCtx, conn)
+		} else {
+			err = l.compareAside(groupCtx, begin)
+		}
+		if err != nil || l.run.Changes() == 0 {
+			return err
+		}
+		if begin(); !l.wantsDigest() {
+			return nil
+		}
+		return l.saveDigest(groupCtx)
+	})
+	err := group.Wait()
+	if l.stream.flowing() && (errors.Is(err, errStreamSpoiled) || db.Is(err, uniqueViolation)) {
+		l.holdBack = true
+		return errAgain
 	}
-	if err := stage(ctx, conn); err != nil || l.run.Changes() == 0 || len(l.checks()) == 0 {
+	if err != nil || l.run.Changes() == 0 || len(l.checks()) == 0 {
 		return err
 	}
 	return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
@@ -67,7 +93,11 @@ func (l *load) stage(ctx context.Context, conn *pgx.Conn) error {
 	})
 }
 
-func (l *load) compareThenBuild(ctx context.Context, conn *pgx.Conn) error {
+// compareFirst is for a stage whose rows are known only when the comparison has ended.
+func (l *load) compareFirst(ctx context.Context, conn *pgx.Conn) error {
+	if l.stored != nil && l.MaxRejects != (config.RejectLimit{}) {
+		l.stored.Whole = true
+	}
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return l.readOldPartition(groupCtx) })
 	group.Go(func() error { return l.read(groupCtx) })
@@ -80,58 +110,65 @@ func (l *load) compareThenBuild(ctx context.Context, conn *pgx.Conn) error {
 			return err
 		}
 	}
-	if err := l.compare(ctx, nil); err != nil || l.run.Changes() == 0 {
-		return err
-	}
-	return l.build(ctx, conn)
+	return l.compare(ctx, nil)
 }
 
-// buildWhileComparing leaves the old day until the input is read. Reading takes every
+// compareAside leaves the old day until the input is read. Reading takes every
 // core, but a COPY takes one, so the comparison then costs next to no time.
-func (l *load) buildWhileComparing(ctx context.Context, conn *pgx.Conn) error {
+func (l *load) compareAside(ctx context.Context, begin func()) error {
+	if l.mayStream() {
+		l.stream = newStream(begin)
+	}
 	if err := l.read(ctx); err != nil {
 		return err
 	}
-	l.clock.enter("compare", 0)
-	sure := l.run.RowsRead > l.run.Rejected && (l.stored == nil || l.outgrown())
-	var differs <-chan struct{}
-	if l.stored != nil {
-		differs = l.stored.Watch(l.input)
+	if l.stream.end(); !l.stream.flowing() {
+		l.clock.enter("compare", 0)
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	compared := make(chan struct{})
-	group.Go(func() error {
-		err := l.readOldPartition(ctx)
-		if err == nil {
-			err = l.compare(ctx, nil)
-		}
-		if err == nil {
-			close(compared)
-		}
+	switch {
+	case l.stored != nil && l.run.Rejected > 0 && !l.stream.flowing():
+		// The stored rows that the bad ones would have replaced go into the stage.
+		l.stored.Whole, l.digests.found = true, nil
+	case l.run.RowsRead > l.run.Rejected && (l.stored == nil || l.outgrown()):
+		begin()
+	case l.watchesStored():
+		l.stored.Watch(l.input, begin)
+	}
+	err := l.compareWithOld(ctx, begin)
+	if l.stream.flowing() && l.tally.Duplicates+l.tally.Spared > 0 {
+		return errStreamSpoiled
+	}
+	return err
+}
+
+func (l *load) compareWithOld(ctx context.Context, differs func()) error {
+	var tally rowset.Tally
+	stands, err := l.consultDigest(ctx, l.Pool, func(diff rowset.Diff) (err error) {
+		tally, err = diff.Walk(ctx, func(c *rowset.Change) error {
+			if c.Kind != rowset.Same {
+				differs()
+			}
+			return nil
+		})
 		return err
 	})
-	group.Go(func() error {
-		if !sure {
-			select {
-			case <-differs:
-			case <-ctx.Done():
-				return ctx.Err()
-			case <-compared:
-				if l.run.Changes() == 0 {
-					return nil
-				}
-			}
-		}
-		return l.build(ctx, conn)
-	})
-	return group.Wait()
+	if stands {
+		return l.count(tally)
+	}
+	if err == nil {
+		err = l.readOldPartition(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return l.compare(ctx, nil)
 }
 
 // outgrown reports whether the input has more rows than the day's last one, as when late
 // rows have been added. No stored row shows that, and it is only a stage that is at stake.
 func (l *load) outgrown() bool {
 	last := l.history.Same
-	return l.restored == nil && last != nil && last.Rows != nil && l.run.RowsRead > *last.Rows
+	return l.restored == nil && last != nil && last.Rows > 0 && l.run.RowsRead > last.Rows
 }
 
 func (l *load) readOldPartition(ctx context.Context) error {
@@ -154,17 +191,23 @@ func (l *load) newStage(place *partition.Place) *partition.Stage {
 }
 
 func (l *load) build(ctx context.Context, conn *pgx.Conn) error {
-	l.clock.enter("copy", 0)
-	stage, diff := l.newStage(l.place), l.diff()
-	if l.startsEarly() {
-		diff = rowset.Diff{Input: l.input}
+	stage, rows := l.newStage(l.place), l.outcome(rowset.Diff{Input: l.input})
+	many := l.stream.flowing()
+	if many {
+		rows.Stream = func(write func(row []byte) error) error { return l.stream.drain(ctx, write) }
+	} else {
+		l.clock.enter("copy", 0)
+		many = l.run.RowsRead >= partition.ManyRows
+	}
+	if l.takesStoredValues() || l.stored != nil && l.stored.Whole {
+		rows.Diff = l.diff()
 	}
 	if err := stage.Create(ctx, conn, l.shape); err != nil {
 		return err
 	}
-	builders := stage.Builders(ctx, l.Pool, l.run.RowsRead)
+	builders := stage.Builders(ctx, l.Pool, many)
 	defer builders.Close()
-	if err := stage.Copy(ctx, conn, l.outcome(diff)); err != nil {
+	if err := stage.Copy(ctx, conn, rows); err != nil {
 		return err
 	}
 	l.clock.enter("index", 0)

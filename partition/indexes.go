@@ -17,8 +17,8 @@ import (
 const (
 	// mostBuilders is how many indexes the server is asked to build at once.
 	mostBuilders = 4
-	// manyRows are worth more connections.
-	manyRows = 50_000
+	// ManyRows are worth more connections.
+	ManyRows = 50_000
 )
 
 // Builders are the connections that build a large stage's indexes beside the load's own.
@@ -27,10 +27,10 @@ type Builders struct {
 	opened sync.WaitGroup
 }
 
-// Builders opens them while so many rows are copied. The load does without any that cannot be had.
-func (s *Stage) Builders(ctx context.Context, pool *pgxpool.Pool, rows int64) *Builders {
+// Builders opens them while the rows are copied, if those are many. The load does without any that cannot be had.
+func (s *Stage) Builders(ctx context.Context, pool *pgxpool.Pool, many bool) *Builders {
 	b := &Builders{}
-	if rows >= manyRows && len(s.indexes) > 1 {
+	if many && len(s.indexes) > 1 {
 		b.conns = make([]*pgxpool.Conn, min(len(s.indexes), mostBuilders)-1)
 	}
 	for i := range b.conns {
@@ -85,7 +85,7 @@ func (s *Stage) indexBuilds(sideBySide bool) []string {
 			continue
 		}
 		memory := "set local maintenance_work_mem to default;"
-		if s.Stamp.Rows >= manyRows && strings.HasPrefix(index.Body, "USING btree") {
+		if s.Stamp.Rows >= ManyRows && strings.HasPrefix(index.Body, "USING btree") {
 			memory += sortMemory(s.Stamp.Rows, sideBySide)
 		}
 		builds = append(builds, fmt.Sprintf("%s %s set local default_tablespace = %s; create %s index %s on %s %s",

@@ -22,12 +22,7 @@ func (p *Patch) Keep(ctx context.Context, tx pgx.Tx, runID int64, whole bool) (i
 	p.kept = kept
 	// Under FOR ALL TABLES a new logged table would stop the subscribers.
 	unlogged := slices.ContainsFunc(p.Table.Publications, func(p table.Publication) bool { return p.AllTables })
-	_, err := tx.Exec(ctx, script([]string{
-		fmt.Sprintf("create %s table %s (%s, %s boolean) with (autovacuum_enabled = false)",
-			when(unlogged, "unlogged"), kept, commas(definitions(columns)), db.Ident(insertedColumn)),
-		revokeDefaults(kept),
-		when(p.Table.RowSecurity, "alter table "+kept+" enable row level security"),
-	}))
+	_, err := tx.Exec(ctx, createPrivate(p.Table, kept, unlogged, commas(definitions(columns), []string{db.Ident(insertedColumn) + " boolean"})))
 	if err != nil {
 		return 0, err
 	}
@@ -52,6 +47,15 @@ func (p *Patch) Keep(ctx context.Context, tx pgx.Tx, runID int64, whole bool) (i
 		return append(pick(row), boolField(true)...)
 	})
 	return rows + inserted, err
+}
+
+// createPrivate returns the statements that make a table for values of t, which nobody else may read.
+func createPrivate(t *table.Table, name string, unlogged bool, columns string) string {
+	return script([]string{
+		fmt.Sprintf("create %s table %s (%s) with (autovacuum_enabled = false, toast_tuple_target = 8160)", when(unlogged, "unlogged"), name, columns),
+		revokeDefaults(name),
+		when(t.RowSecurity, "alter table "+name+" enable row level security"),
+	})
 }
 
 func boolField(value bool) string {

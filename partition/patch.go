@@ -37,9 +37,9 @@ type Patch struct {
 	Reinsert bool
 
 	// locator are the columns that find a row, xmin last.
-	locator                   []table.Column
-	inserts, updates, deletes *spool
-	xid                       uint32
+	locator                           []table.Column
+	wanted, inserts, updates, deletes *spool
+	xid                               uint32
 	// kept names what Keep has saved, and scratch begins the names of the lists of rows, if they are on workers.
 	kept, scratch string
 }
@@ -49,7 +49,7 @@ func NewPatch(t *table.Table, shape Shape, space *spill.Space) *Patch {
 	system := func(name, sqlType string) table.Column {
 		return table.Column{Name: name, Type: table.Type{BaseSQL: sqlType, Binary: true}}
 	}
-	p := &Patch{Table: t, Shape: shape, inserts: newSpool(space), updates: newSpool(space), deletes: newSpool(space)}
+	p := &Patch{Table: t, Shape: shape, wanted: newSpool(space), inserts: newSpool(space), updates: newSpool(space), deletes: newSpool(space)}
 	p.locator = []table.Column{system("tableoid", "oid"), system("ctid", "tid"), system("xmin", "xid")}
 	p.shard()
 	return p
@@ -65,6 +65,7 @@ func (p *Patch) Route(scope Scope) {
 
 // Close frees the rows.
 func (p *Patch) Close() {
+	p.wanted.close()
 	p.inserts.close()
 	p.updates.close()
 	p.deletes.close()
@@ -128,13 +129,31 @@ func (p *Patch) Lookup(ctx context.Context, tx pgx.Tx, scope Scope, input *rowse
 	if plan[0].Plan.Rows <= 3*float64(rows) && !Sharded(p.Table) {
 		return scope, nil
 	}
-	name, pick := p.temp("keys"), p.Shape.keyPicker()
+	pick := p.Shape.keyPicker()
+	return p.among(ctx, tx, scope, func(write func(key []byte) error) error {
+		_, err := rowset.Diff{Input: input}.Walk(ctx, func(c *rowset.Change) error { return write(pick(c.Row)) })
+		return err
+	})
+}
+
+// Want notes the key of a stored row that will be written.
+func (p *Patch) Want(key []byte) error { return p.wanted.addAt(rowset.Position(p.wanted.rows), key) }
+
+// Wanted returns the rows of scope whose keys have been noted.
+func (p *Patch) Wanted(ctx context.Context, tx pgx.Tx, scope Scope) (Scope, error) {
+	if p.wanted.rows == 0 {
+		return scope.And("false"), nil
+	}
+	return p.among(ctx, tx, scope, p.wanted.each)
+}
+
+func (p *Patch) among(ctx context.Context, tx pgx.Tx, scope Scope, keys func(write func(key []byte) error) error) (Scope, error) {
+	name := p.temp("keys")
 	if err := p.create(ctx, tx, name, definitions(p.Shape.keyColumns())); err != nil {
 		return scope, err
 	}
 	_, err := pgcopy.CopyIn(ctx, tx.Conn().PgConn(), "copy "+name+" from stdin (format binary)", func(w *pgcopy.Writer) error {
-		_, err := rowset.Diff{Input: input}.Walk(ctx, func(c *rowset.Change) error { return w.Row(len(p.Shape.Key), pick(c.Row)) })
-		return err
+		return keys(func(key []byte) error { return w.Row(len(p.Shape.Key), key) })
 	})
 	if err == nil {
 		_, err = tx.Exec(ctx, "analyze "+name)

@@ -178,6 +178,8 @@ type Outcome struct {
 	// Diff was read with the kept columns, unless it has no stored rows.
 	Diff  rowset.Diff
 	Space *spill.Space
+	// Stream, if set, gives the rows in place of Diff.
+	Stream func(write func(row []byte) error) error
 	// Progress, if set, is told of rows as they are sent.
 	Progress func(rows int64)
 }
@@ -192,6 +194,9 @@ func (o Outcome) copyTo(ctx context.Context, conn *pgx.Conn, target, options str
 		}
 		statement := fmt.Sprintf("copy %s (%s) from stdin (format binary%s)", target, db.Idents("", names), options)
 		return pgcopy.CopyIn(ctx, conn.PgConn(), statement, func(w *pgcopy.Writer) error {
+			if o.Stream != nil {
+				return o.Stream(func(row []byte) error { return w.Row(len(names), row) })
+			}
 			var tail []byte
 			return o.inOrder(ctx, func(c *rowset.Change) ([]byte, bool) {
 				if c.Kind == rowset.Delete || !wanted(c.Kind) {

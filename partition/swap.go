@@ -96,8 +96,7 @@ func (w Swap) prepare(ctx context.Context, tx pgx.Tx, wholeTable bool) error {
 		}
 	}
 	_, err := tx.Exec(ctx, beforeDDL(w.tables())+lineUp(queue, hold)+"select set_config('loader.seen', "+w.unlockedTraits()+", true)")
-	const noTable = "42P01"
-	if db.Is(err, noTable) {
+	if db.Is(err, db.NoTable) {
 		return ErrRedefined
 	}
 	if err != nil {

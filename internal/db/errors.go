@@ -11,8 +11,13 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// NoPrivilege is the SQLSTATE of a denied permission, and of a query that row security would filter.
-const NoPrivilege = "42501"
+// SQLSTATEs that several packages look for.
+const (
+	// NoPrivilege is also that of a query which row security would filter.
+	NoPrivilege = "42501"
+	NoTable     = "42P01"
+	NoSchema    = "3F000"
+)
 
 // Is reports whether err is the server's, with one of these SQLSTATEs or two-character classes.
 func Is(err error, states ...string) bool {

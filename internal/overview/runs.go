@@ -36,8 +36,7 @@ type Filter struct {
 
 // unlessAbsent passes over the error of a run log that no load has created yet.
 func unlessAbsent(err error) error {
-	const noTable, noSchema = "42P01", "3F000"
-	if db.Is(err, noTable, noSchema) {
+	if db.Is(err, db.NoTable, db.NoSchema) {
 		return nil
 	}
 	return err

@@ -5,11 +5,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 
 	"github.com/zeebo/xxh3"
 
 	"warehouse-loader/internal/pgcopy"
-	"warehouse-loader/internal/spill"
 )
 
 // Kind is what a load does to a row.
@@ -40,10 +40,20 @@ type Change struct {
 // Tally counts the changes.
 type Tally struct {
 	Inserted, Updated, Deleted, Unchanged, Spared, Duplicates int64
+	// Outdated are the unchanged rows that differ from the stored one, which order_by prefers.
+	Outdated int64
 	// Contested are the writes that order_by does not justify: a later day may know better.
 	Contested int64
 	// Unkeyed says that the key does not tell apart some row that is written.
 	Unkeyed bool
+}
+
+// Add adds the counts of other rows.
+func (t *Tally) Add(other Tally) {
+	*t = Tally{
+		t.Inserted + other.Inserted, t.Updated + other.Updated, t.Deleted + other.Deleted, t.Unchanged + other.Unchanged, t.Spared + other.Spared,
+		t.Duplicates + other.Duplicates, t.Outdated + other.Outdated, t.Contested + other.Contested, t.Unkeyed || other.Unkeyed,
+	}
 }
 
 // ErrKeyNotUnique says that, in an upsert, several stored rows have the key of one row.
@@ -52,8 +62,9 @@ var ErrKeyNotUnique = errors.New("several rows of the table share a key")
 // Diff compares a finished input with the stored rows.
 type Diff struct {
 	Input *Input
-	// Stored may be nil, for none.
+	// At most one of Stored and Digest is set; with neither, no rows are stored.
 	Stored *Stored
+	Digest Digest
 	// Upsert deletes nothing, and leaves a stored row whose order_by value is greater.
 	Upsert bool
 }
@@ -62,7 +73,13 @@ type Diff struct {
 func (d Diff) Walk(ctx context.Context, visit func(*Change) error) (Tally, error) {
 	m := merge{Diff: d, keys: d.Input.keys, winners: d.Input.winners(), visit: visit}
 	if d.Stored != nil {
-		m.cursor = d.Stored.sorter.Cursor()
+		m.cursor = sortedCursor{d.Stored.sorter.Cursor()}
+	} else if d.Digest != nil {
+		pull, stop := iter.Pull2(iter.Seq2[[]byte, error](d.Digest))
+		defer stop()
+		m.cursor = &digestCursor{keyer: m.keys.newKeyer(), pull: pull}
+	}
+	if m.cursor != nil {
 		m.advance()
 	}
 	var err error
@@ -76,7 +93,7 @@ func (d Diff) Walk(ctx context.Context, visit func(*Change) error) (Tally, error
 		err = m.deleteBefore(nil)
 	}
 	if m.cursor != nil {
-		err = cmp.Or(m.cursor.Err(), err)
+		err = cmp.Or(m.cursor.err(), err)
 	}
 	m.tally.Duplicates = m.winners.duplicates
 	return m.tally, err
@@ -86,9 +103,10 @@ type merge struct {
 	Diff
 	keys    *Keys
 	winners *winners
-	cursor  *spill.Cursor
-	// old is the cursor's record; its identity is nil at the end.
+	cursor  storedCursor
+	// old is the cursor's record, and key that record's whole key. Its identity is nil at the end.
 	old    storedRow
+	key    []byte
 	visit  func(*Change) error
 	change Change
 	tally  Tally
@@ -97,15 +115,18 @@ type merge struct {
 }
 
 func (m *merge) advance() {
-	if m.old = (storedRow{}); m.cursor.Next() {
-		m.old = splitStored(m.cursor.Key, m.cursor.Value)
+	var value []byte
+	if m.key, value = m.cursor.next(); m.key != nil {
+		m.old = splitStored(m.key, value)
+	} else {
+		m.old = storedRow{}
 	}
 }
 
 // hold returns a copy of the cursor's record, and moves on.
 func (m *merge) hold() storedRow {
-	size := len(m.cursor.Key)
-	m.held = append(append(m.held[:0], m.cursor.Key...), m.cursor.Value...)
+	size := len(m.key)
+	m.held = append(append(m.held[:0], m.key...), m.old.value...)
 	m.advance()
 	return splitStored(m.held[:size], m.held[size:])
 }
@@ -164,11 +185,12 @@ func (m *merge) judge(old storedRow) (Kind, []byte) {
 		return Spare, stored
 	}
 	row := m.fill(w.row, stored)
-	if m.hash = appendHash(m.hash[:0], xxh3.Hash128(row)); bytes.Equal(m.hash, old.hash) {
+	if bytes.Equal(m.hashOf(row), old.hash) {
 		return Same, row
 	}
 	switch order := bytes.Compare(w.order, old.order); {
 	case m.Upsert && order < 0:
+		m.tally.Outdated++
 		return Same, stored
 	case order == 0:
 		m.tally.Contested++
@@ -176,8 +198,16 @@ func (m *merge) judge(old storedRow) (Kind, []byte) {
 	return Update, row
 }
 
+func (m *merge) hashOf(row []byte) []byte {
+	if m.Input.briefs {
+		return row[len(row)-hashSize:]
+	}
+	m.hash = appendHash(m.hash[:0], xxh3.Hash128(row))
+	return m.hash
+}
+
 func (m *merge) splitValue(old storedRow) (row, extra []byte) {
-	if old.identity == nil || !m.Stored.whole {
+	if old.identity == nil || m.Stored == nil || !m.Stored.Whole {
 		return nil, old.value
 	}
 	size := pgcopy.Size(old.value, len(m.keys.Columns))

@@ -41,6 +41,10 @@ type Input struct {
 	// seen has a bit for the hash of each row, if the input is for Stored.Watch.
 	seen []atomic.Uint32
 
+	// briefs says that a record has only its row's brief, because pass has been given the row.
+	briefs bool
+	pass   func(*pgcopy.Batch) error
+
 	// Replayed, if not 0, is the first position of the later days' rows. They
 	// count for nothing, but win over this day's rows with the same key.
 	Replayed Position
@@ -50,8 +54,9 @@ type Input struct {
 
 type inputWorker struct {
 	keyer
-	writer   *spill.Writer
-	key, row []byte
+	writer     *spill.Writer
+	derived    pgcopy.Batch
+	key, brief []byte
 	// Workers write to their own slots all the time; this keeps them off one cache line.
 	_ [64]byte
 }
@@ -76,27 +81,51 @@ func NewInput(space *spill.Space, keys *Keys, workers int, withFilter bool) *Inp
 // Close frees the rows.
 func (in *Input) Close() { in.sorter.Close() }
 
+// Divert comes before the first Add. The rows then go to pass as they are added, and the input
+// keeps only what it needs to count them: a Change has no usable Row.
+func (in *Input) Divert(pass func(*pgcopy.Batch) error) {
+	in.briefs, in.pass, in.seen, in.keys.InFileOrder = true, pass, nil, false
+}
+
 // Add adds a batch from the file with that index. Each worker may call it from its own goroutine.
 func (in *Input) Add(ctx context.Context, worker, file int, batch *pgcopy.Batch) error {
 	w := &in.workers[worker]
 	if err := w.prepare(ctx, batch); err != nil {
 		return err
 	}
+	if in.keys.Derive != nil {
+		batch = w.derive(batch)
+	}
+	if in.briefs {
+		if err := in.pass(batch); err != nil {
+			return err
+		}
+	}
 	for i, line := range batch.Lines {
 		row := batch.Row(i)
-		if in.keys.Derive != nil {
-			w.row = in.keys.Derive(append(w.row[:0], row...), row)
-			row = w.row
-		}
+		key := w.sortKey(row, At(file, line))
 		if in.seen != nil {
 			word, bit := in.mark(xxh3.Hash128(row))
 			word.Or(bit)
 		}
-		if err := w.writer.Add(w.sortKey(row, At(file, line)), row); err != nil {
+		if in.briefs {
+			w.brief = w.appendBrief(w.brief[:0], row)
+			row = w.brief
+		}
+		if err := w.writer.Add(key, row); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (w *inputWorker) derive(batch *pgcopy.Batch) *pgcopy.Batch {
+	w.derived.Reset()
+	for i, line := range batch.Lines {
+		w.derived.Data = w.Derive(append(w.derived.Data, batch.Row(i)...), batch.Row(i))
+		w.derived.EndRow(line)
+	}
+	return &w.derived
 }
 
 func (in *Input) mark(hash xxh3.Uint128) (word *atomic.Uint32, bit uint32) {

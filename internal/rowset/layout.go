@@ -27,7 +27,7 @@ type Layout struct {
 	OrderBy int
 	// KeepDuplicates leaves in rows that share a key.
 	KeepDuplicates bool
-	// InFileOrder says that keyless rows will be compared with none, so they need no sorting.
+	// InFileOrder says that the rows have no key and will be compared with none, so they need no sorting.
 	InFileOrder bool
 	// Defaults, if any field can be pgcopy.Absent, has the field that a new row takes instead.
 	Defaults [][]byte
@@ -50,6 +50,8 @@ type Keys struct {
 	order normaliser
 	// fields is how many leading fields an identity needs.
 	fields int
+	// briefed are the fields that a Digest keeps.
+	briefed []int
 }
 
 type term struct {
@@ -62,8 +64,8 @@ type term struct {
 // NewKeys returns the Keys of a layout, which must be closed.
 func NewKeys(ctx context.Context, pool *pgxpool.Pool, layout Layout) (*Keys, error) {
 	k := &Keys{Layout: layout, fields: 1 + slices.Max(append([]int{layout.OrderBy}, layout.Key...))}
-	if layout.OrderBy >= 0 {
-		k.order = sortable(layout.Columns[layout.OrderBy].Type)
+	if k.briefed = slices.Clone(layout.Key); layout.OrderBy >= 0 {
+		k.order, k.briefed = sortable(layout.Columns[layout.OrderBy].Type), append(k.briefed, layout.OrderBy)
 	}
 	for _, field := range layout.Key {
 		column := layout.Columns[field]
@@ -148,9 +150,17 @@ func (k *keyer) splitRow(row []byte) {
 // appendIdentity appends bytes that are equal for rows which are the same row.
 func (k *keyer) appendIdentity(dst, row []byte) []byte {
 	k.splitRow(row)
+	dst, keyed := k.appendKey(dst)
+	if keyed || k.InFileOrder {
+		return dst
+	}
+	return appendHash(dst, xxh3.Hash128(row))
+}
+
+// appendKey appends the identity of the row that was last split, which for a row without a key lacks the hash.
+func (k *keyer) appendKey(dst []byte) (_ []byte, keyed bool) {
 	start := len(dst)
-	dst = append(dst, byKey)
-	keyed := len(k.terms) > 0
+	dst, keyed = append(dst, byKey), len(k.terms) > 0
 	for i, t := range k.terms {
 		switch field := k.split[t.field]; {
 		case string(field) == pgcopy.Null:
@@ -163,12 +173,9 @@ func (k *keyer) appendIdentity(dst, row []byte) []byte {
 		}
 	}
 	if keyed {
-		return dst
+		return dst, true
 	}
-	if dst = append(dst[:start], byContent); k.InFileOrder {
-		return dst
-	}
-	return appendHash(dst, xxh3.Hash128(row))
+	return append(dst[:start], byContent), false
 }
 
 // appendOrder appends the order_by value of the row that was last identified, NULL first.

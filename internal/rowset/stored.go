@@ -15,22 +15,24 @@ import (
 // A record's key is identity, content hash, order_by value, a serial number and
 // the identity's length. Its value is the row, if wanted, and the caller's further fields.
 type Stored struct {
+	// Whole, if set before the first Add, keeps each row and not only its hash.
+	Whole bool
+
 	keyer
 	sorter *spill.Sorter
 	writer *spill.Writer
-	whole  bool
 	batch  pgcopy.Batch
 	key    []byte
 	rows   int64
-	// watched is the input of Watch, until differs has been closed.
+	// watched is the input of Watch, until differs has been called.
 	watched *Input
-	differs chan struct{}
+	differs func()
 }
 
-// NewStored returns an empty set, which must be closed. With whole it keeps each row, not only its hash.
-func NewStored(space *spill.Space, keys *Keys, whole bool) *Stored {
+// NewStored returns an empty set, which must be closed.
+func NewStored(space *spill.Space, keys *Keys) *Stored {
 	sorter := space.NewSorter()
-	return &Stored{keyer: keys.newKeyer(), sorter: sorter, writer: sorter.NewWriter(), whole: whole}
+	return &Stored{keyer: keys.newKeyer(), sorter: sorter, writer: sorter.NewWriter()}
 }
 
 // Close frees the rows.
@@ -60,14 +62,11 @@ func (s *Stored) flush(ctx context.Context) error {
 		if s.rows++; s.watched != nil {
 			if word, bit := s.watched.mark(hash); word.Load()&bit == 0 {
 				s.watched = nil
-				close(s.differs)
+				s.differs()
 			}
 		}
-		key := s.appendIdentity(s.key[:0], row)
-		identity := len(key)
-		key = s.appendOrder(appendHash(key, hash))
-		s.key = binary.BigEndian.AppendUint32(Position(s.rows).Append(key), uint32(identity))
-		if !s.whole {
+		sum := hash.Bytes()
+		if s.key = s.completeStoredKey(s.appendIdentity(s.key[:0], row), sum[:], s.rows); !s.Whole {
 			value = value[len(row):]
 		}
 		if err := s.writer.Add(s.key, value); err != nil {
@@ -75,6 +74,11 @@ func (s *Stored) flush(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (k *keyer) completeStoredKey(identity, hash []byte, serial int64) []byte {
+	key := Position(serial).Append(k.appendOrder(append(identity, hash...)))
+	return binary.BigEndian.AppendUint32(key, uint32(len(identity)))
 }
 
 // Finish ends the adding.
@@ -85,12 +89,25 @@ func (s *Stored) Finish(ctx context.Context) error {
 	return s.writer.Close()
 }
 
-// Watch comes before the first Add, with a finished input that was made withFilter. Its channel is closed at the
-// first row that is surely not in the input, so that a load can start to write early. An open one settles nothing.
-func (s *Stored) Watch(in *Input) <-chan struct{} {
-	s.watched, s.differs = in, make(chan struct{})
-	return s.differs
+// Watch comes before the first Add, with a finished input that was made withFilter. It calls differs at the
+// first row that is surely not in the input, so that a load can start to write early. No call settles nothing.
+func (s *Stored) Watch(in *Input, differs func()) { s.watched, s.differs = in, differs }
+
+// storedCursor reads the records of stored rows in order.
+type storedCursor interface {
+	// next returns a record that holds until the next call, or nil at the end.
+	next() (key, value []byte)
+	err() error
 }
+
+type sortedCursor struct{ *spill.Cursor }
+
+func (c sortedCursor) next() (key, value []byte) {
+	c.Next()
+	return c.Key, c.Value
+}
+
+func (c sortedCursor) err() error { return c.Err() }
 
 // storedRow is one record of a Stored.
 type storedRow struct {

@@ -22,12 +22,15 @@ type Input struct {
 	// If both Fingerprint and Stamp are still the same, a load has nothing to do.
 	Fingerprint string `json:"-"`
 	Stamp       string `json:"-"`
-	// Rows is how many the run read, if it is known.
-	Rows *int64 `json:"-"`
+	// Rows, Duplicates and Bytes are those that the run read.
+	Rows       int64 `json:"-"`
+	Duplicates int64 `json:"-"`
+	Bytes      int64 `json:"-"`
 }
 
-const inputColumns = `day, input_run_id, coalesce(source, ''), from_pattern, columns, coalesce(fingerprint, ''), coalesce(stamp, ''),
-	(select rows_read from loader.runs where run_id = input_run_id)`
+const selectInputs = `select day, input_run_id, coalesce(source, ''), from_pattern, columns, coalesce(fingerprint, ''), coalesce(stamp, ''),
+	coalesce(rows_read, 0), coalesce(duplicates, 0), coalesce(bytes, 0)
+	from loader.day_states left join (select run_id, rows_read, duplicates, bytes from loader.runs) r on run_id = input_run_id`
 
 // History is what a load needs to know of the loads before it.
 type History struct {
@@ -37,7 +40,7 @@ type History struct {
 
 // ReadHistory reads the History of a day.
 func ReadHistory(ctx context.Context, q db.Querier, table string, d day.Day) (History, error) {
-	rows, _ := q.Query(ctx, "select "+inputColumns+` from loader.day_states
+	rows, _ := q.Query(ctx, selectInputs+`
 		where table_name = $1 and day <= $2 and input_run_id is not null order by day desc limit 2`, db.Unprepared, table, d)
 	inputs, err := pgx.CollectRows(rows, pgx.RowToAddrOfStructByPos[Input])
 	var history History
@@ -48,6 +51,11 @@ func ReadHistory(ctx context.Context, q db.Querier, table string, d day.Day) (Hi
 		history.Earlier = inputs[0]
 	}
 	return history, err
+}
+
+// HadDuplicates reports whether either input had any.
+func (h History) HadDuplicates() bool {
+	return h.Same != nil && h.Same.Duplicates > 0 || h.Earlier != nil && h.Earlier.Duplicates > 0
 }
 
 // Settled returns the days from first to last that are no gap, each as "loaded", "skipped" or "dropped".
@@ -65,7 +73,7 @@ func Settled(ctx context.Context, q db.Querier, table string, first, last day.Da
 
 // LaterInputs reads the inputs of the days after d, in order.
 func LaterInputs(ctx context.Context, q db.Querier, table string, d day.Day) ([]Input, error) {
-	rows, _ := q.Query(ctx, "select "+inputColumns+` from loader.day_states
+	rows, _ := q.Query(ctx, selectInputs+`
 		where table_name = $1 and day > $2 and input_run_id is not null order by day`, table, d)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[Input])
 }

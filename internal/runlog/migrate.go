@@ -99,9 +99,8 @@ func applyMigrations(ctx context.Context, pool *pgxpool.Pool) error {
 // Pending returns the DDL that Migrate would run, or nothing if the schema is up to date.
 func Pending(ctx context.Context, q db.Querier) (string, error) {
 	var applied int
-	const noTable, noSchema = "42P01", "3F000"
 	err := q.QueryRow(ctx, "select coalesce(max(version_id), 0) from loader.migrations", db.Unprepared).Scan(&applied)
-	if err != nil && !db.Is(err, noTable, noSchema) {
+	if err != nil && !db.Is(err, db.NoTable, db.NoSchema) {
 		return "", err
 	}
 	names, err := fs.Glob(sql.Migrations, "migrations/*.sql")

@@ -50,7 +50,7 @@ func KeepVersion(batch *pgx.Batch, table string, d day.Day, v *Version, keep tim
 }
 
 // Leftovers forgets the versions that have expired, and returns the statements that
-// drop the stages, kept tables and fences which no running load or version has use for.
+// drop the stages, kept tables, digests and fences which no running load or version has use for.
 func Leftovers(ctx context.Context, q db.Querier) ([]string, error) {
 	var drops []string
 	err := q.QueryRow(ctx, `
@@ -61,7 +61,7 @@ func Leftovers(ctx context.Context, q db.Querier) ([]string, error) {
 		select array(
 			select format('drop table if exists loader_stage.%I', relname) from pg_depend
 			join pg_class c on classid = 'pg_class'::regclass and c.oid = objid,
-			lateral (select substring(relname from '^(?:stage|kept)_(\d+)$')::int8 as run_id) named
+			lateral (select substring(relname from '^(?:stage|kept|digest)_(\d+)$')::int8 as run_id) named
 			where refclassid = 'pg_namespace'::regclass and refobjid = 'loader_stage'::regnamespace
 			  and relkind = 'r' and run_id is not null and pg_has_role(relowner, 'USAGE')
 			  and run_id not in (select run_id from loader.runs where status = 'running')

@@ -3,6 +3,7 @@ package spill
 import (
 	"bytes"
 	"encoding/binary"
+	"math/bits"
 	"slices"
 )
 
@@ -27,13 +28,15 @@ func digitsOf(key []byte) uint64 {
 	return binary.BigEndian.Uint64(padded[:])
 }
 
-// commonStart returns as much of shared as key begins with.
-func commonStart(shared, key []byte) []byte {
-	if bytes.HasPrefix(key, shared) {
-		return shared
+// CommonStart returns as much of shared as key begins with.
+func CommonStart(shared, key []byte) []byte {
+	size, most := 0, min(len(shared), len(key))
+	for ; size+8 <= most; size += 8 {
+		if differing := binary.BigEndian.Uint64(shared[size:]) ^ binary.BigEndian.Uint64(key[size:]); differing != 0 {
+			return shared[:size+bits.LeadingZeros64(differing)/8]
+		}
 	}
-	size := 0
-	for size < len(key) && key[size] == shared[size] {
+	for size < most && key[size] == shared[size] {
 		size++
 	}
 	return shared[:size]
@@ -79,7 +82,7 @@ func sortEntries(records []byte, entries, scratch []entry, depth int) {
 func sharedLength(records []byte, entries []entry, depth int) int {
 	shared := keyOf(records, entries[0])[depth:]
 	for _, e := range entries[1:] {
-		if shared = commonStart(shared, keyOf(records, e)[depth:]); len(shared) == 0 {
+		if shared = CommonStart(shared, keyOf(records, e)[depth:]); len(shared) == 0 {
 			break
 		}
 	}

@@ -91,7 +91,7 @@ func (s *Sorter) place(size int64, shared []byte) (run, error) {
 	if len(s.runs) == 0 {
 		s.shared = slices.Clone(shared)
 	}
-	s.runs, s.shared = append(s.runs, r), commonStart(s.shared, shared)
+	s.runs, s.shared = append(s.runs, r), CommonStart(s.shared, shared)
 	return r, nil
 }
 
@@ -157,7 +157,7 @@ func (w *Writer) flush() error {
 		w.scratch = slices.Grow(w.scratch[:0], len(w.entries))[:len(w.entries)]
 		sortEntries(w.records, w.entries, w.scratch, 0)
 	}
-	shared := commonStart(keyOf(w.records, w.entries[0]), keyOf(w.records, w.entries[len(w.entries)-1]))
+	shared := CommonStart(keyOf(w.records, w.entries[0]), keyOf(w.records, w.entries[len(w.entries)-1]))
 	r, err := w.sorter.place(int64(len(w.records)), shared)
 	switch {
 	case err != nil:

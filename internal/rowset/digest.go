@@ -1,0 +1,166 @@
+package rowset
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"iter"
+	"slices"
+
+	"github.com/zeebo/xxh3"
+
+	"warehouse-loader/internal/pgcopy"
+	"warehouse-loader/internal/spill"
+	"warehouse-loader/internal/table"
+)
+
+// Digest stands in for stored rows that an earlier input left. It has the brief of
+// each row, in key order: the key's fields, the order_by field and the row's hash.
+//
+// It comes in parts, each of which ends with a checksum of its bytes and its place. A brief
+// is written as how much it shares with the one before, and the rest. The last part has none.
+type Digest iter.Seq2[[]byte, error]
+
+// ErrDigestBroken says that a digest is not as it was written.
+var ErrDigestBroken = errors.New("the digest is damaged or incomplete")
+
+const (
+	// partSize lets a part lie whole in one of the server's pages.
+	partSize     = 8000
+	checksumSize = 8
+)
+
+// Digestible reports whether a row's identity and hash will mean the same to a
+// later load. What only the server can judge or spell may change with no write to the row.
+func (k *Keys) Digestible() bool {
+	opaque := func(c table.Column) bool {
+		return pgcopy.KindOf(c.Type) == pgcopy.Other || c.Type.Elem != nil && pgcopy.KindOf(*c.Type.Elem) == pgcopy.Other
+	}
+	return k.Defaults == nil && !k.KeepDuplicates && !slices.ContainsFunc(k.Columns, opaque) &&
+		!slices.ContainsFunc(k.terms, func(t term) bool { return t.judge != nil })
+}
+
+func (k *keyer) appendBrief(dst, row []byte) []byte {
+	k.splitRow(row)
+	for _, field := range k.briefed {
+		dst = append(dst, k.split[field]...)
+	}
+	return appendHash(dst, xxh3.Hash128(row))
+}
+
+// WriteDigest passes on the digest of the rows that win, part by part, and returns how many rows it has.
+func (in *Input) WriteDigest(ctx context.Context, write func(part []byte) error) (rows int64, err error) {
+	var part, brief, last []byte
+	var parts uint64
+	flush := func() error {
+		sealed := binary.BigEndian.AppendUint64(part, xxh3.HashSeed(part, parts))
+		part, parts = sealed[:0], parts+1
+		return write(sealed)
+	}
+	k := in.keys.newKeyer()
+	tally, err := Diff{Input: in}.Walk(ctx, func(c *Change) error {
+		if last, brief = brief, last[:0]; in.briefs {
+			brief = append(brief, c.Row...)
+		} else {
+			brief = k.appendBrief(brief, c.Row)
+		}
+		shared := len(spill.CommonStart(last, brief))
+		if len(part) > 0 && len(part)+len(brief)-shared > partSize {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+		part = binary.AppendUvarint(binary.AppendUvarint(part, uint64(shared)), uint64(len(brief)-shared))
+		part = append(part, brief[shared:]...)
+		return nil
+	})
+	if err == nil && len(part) > 0 {
+		err = flush()
+	}
+	if err == nil {
+		err = flush()
+	}
+	return tally.Inserted, err
+}
+
+// digestCursor gives a digest's rows as the records of a Stored. Their further fields are the key's.
+type digestCursor struct {
+	keyer
+	pull             func() ([]byte, error, bool)
+	parts            uint64
+	part, brief, key []byte
+	failure          error
+}
+
+func (c *digestCursor) next() (key, value []byte) {
+	if len(c.part) == 0 && !c.nextPart() {
+		return nil, nil
+	}
+	shared, n := binary.Uvarint(c.part)
+	size, m := binary.Uvarint(c.part[n:])
+	added := c.part[n+m:]
+	c.brief, c.part = append(c.brief[:shared], added[:size]...), added[size:]
+	hash := c.brief
+	for _, field := range c.briefed {
+		c.split[field], hash = pgcopy.Cut(hash)
+	}
+	key, keyed := c.appendKey(c.key[:0])
+	if !keyed {
+		key = append(key, hash...)
+	}
+	c.key = c.completeStoredKey(key, hash, 0)
+	return c.key, c.brief[:pgcopy.Size(c.brief, len(c.terms))]
+}
+
+func (c *digestCursor) nextPart() bool {
+	part, err, _ := c.pull()
+	size := len(part) - checksumSize
+	switch {
+	case err != nil:
+		c.failure = err
+	case size < 0 || xxh3.HashSeed(part[:size], c.parts) != binary.BigEndian.Uint64(part[size:]):
+		c.failure = ErrDigestBroken
+	default:
+		c.part, c.parts = part[:size], c.parts+1
+	}
+	return len(c.part) > 0
+}
+
+func (c *digestCursor) err() error { return c.failure }
+
+// ErrTooWide says that a comparison cannot be narrowed down to a few keys.
+var ErrTooWide = errors.New("too many rows differ, or some that have no key")
+
+// Narrow compares with a digest, and returns an input of just the rows that differ, at most so
+// many. It calls stale with the key of each stored row that is to be updated or deleted. Once that
+// input has been compared with those stored rows, the tally has what is missing from the counts.
+func (d Diff) Narrow(ctx context.Context, space *spill.Space, most int64, stale func(key []byte) error) (*Input, Tally, error) {
+	narrowed := NewInput(space, d.Input.keys, 1, false)
+	w := &narrowed.workers[0]
+	all, err := d.Walk(ctx, func(c *Change) (err error) {
+		if c.Kind == Same || c.Kind == Spare {
+			return nil
+		}
+		if most--; most < 0 {
+			return ErrTooWide
+		}
+		if c.Kind != Insert {
+			err = stale(c.Extra)
+		}
+		if c.Kind != Delete && err == nil {
+			err = w.writer.Add(w.sortKey(c.Row, c.Position), c.Row)
+		}
+		return err
+	})
+	if err == nil && all.Unkeyed {
+		err = ErrTooWide
+	}
+	if err == nil {
+		err = narrowed.Finish()
+	}
+	if err != nil {
+		narrowed.Close()
+		return nil, Tally{}, err
+	}
+	return narrowed, Tally{Unchanged: all.Unchanged, Outdated: all.Outdated, Spared: all.Spared, Duplicates: all.Duplicates}, nil
+}

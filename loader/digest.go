@@ -1,0 +1,145 @@
+package loader
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/errgroup"
+
+	"warehouse-loader/internal/config"
+	"warehouse-loader/internal/db"
+	"warehouse-loader/internal/rowset"
+	"warehouse-loader/internal/table"
+	"warehouse-loader/partition"
+)
+
+// A large load that leaves the day equal to its input saves a digest of the rows. The next one
+// compares with that and does not read the day back, if the stamp shows that nobody has written to it.
+
+// digests are those that a load reads and writes; either may be nil.
+type digests struct {
+	found, saved *partition.Digest
+	savedRows    int64
+}
+
+// usesDigests leaves out a swap that needs the stored values anyway, and a patch that could not find rows by key.
+func (l *load) usesDigests() bool {
+	if l.files == nil || l.calendar == nil || !l.large() || !l.keys.Digestible() {
+		return false
+	}
+	if l.mode == config.Swap && !l.DryRun {
+		return len(l.shape.Kept) == 0
+	}
+	return len(l.shape.Key) > 0
+}
+
+// signature hashes all that a digest depends on, but for the rows.
+func (l *load) signature() string {
+	return hashOf(l.table.Relation, l.calendar.Condition("", l.Day, l.Day),
+		table.Names(l.shape.Supplied), l.shape.Key, l.layout.NullsEqual, l.layout.OrderBy)
+}
+
+func (l *load) findDigest(ctx context.Context) (err error) {
+	if l.history.Same != nil && l.usesDigests() && !l.previewed() {
+		l.digests.found, err = partition.FindDigest(ctx, l.session, l.table, l.Day, l.signature())
+	}
+	return err
+}
+
+// consultDigest runs a comparison with the digest while the server works out the day's
+// stamp. It reports whether the result stands; if not, the stored rows have to be read.
+func (l *load) consultDigest(ctx context.Context, q db.Querier, compare func(rowset.Diff) error) (stands bool, err error) {
+	if l.digests.found == nil {
+		return false, nil
+	}
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		l.stamp, err = l.dayScope().Stamp(ctx, q)
+		return err
+	})
+	diff := l.diff()
+	diff.Stored, diff.Digest = nil, l.digests.found.Read(ctx, l.Pool)
+	err = compare(diff)
+	if stampErr := group.Wait(); stampErr != nil || errors.Is(err, rowset.ErrDigestBroken) || errors.Is(err, rowset.ErrTooWide) {
+		return false, stampErr
+	}
+	return err == nil && l.digests.found.Describes(l.stamp), err
+}
+
+// narrow has the digest settle the rows that stay as they are, and reports whether that leaves only a few to compare.
+func (l *load) narrow(ctx context.Context, tx pgx.Tx) (bool, error) {
+	if l.digests.found == nil || !l.withinDay() {
+		return false, nil
+	}
+	var differing *rowset.Input
+	var settled rowset.Tally
+	stands, err := l.consultDigest(ctx, tx, func(diff rowset.Diff) (err error) {
+		// Looking a row up costs several times as much as reading it.
+		differing, settled, err = diff.Narrow(ctx, l.space, l.run.RowsRead/4+1, l.changes.Want)
+		return err
+	})
+	if stands {
+		l.differing, l.settled = differing, settled
+	} else if differing != nil {
+		differing.Close()
+	}
+	return stands, err
+}
+
+// wantsDigest reports, after the comparison, whether the day will have just the input's rows.
+func (l *load) wantsDigest() bool {
+	t := l.tally
+	return l.usesDigests() && l.Keep > 0 && !l.keys.InFileOrder && l.run.Changes() > 0 &&
+		!l.sawPart && l.stamp.Rows == t.Updated+t.Unchanged+t.Deleted && t.Outdated == 0
+}
+
+func (l *load) saveDigest(ctx context.Context) error {
+	return l.Pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) (err error) {
+		l.digests.saved, l.digests.savedRows, err = partition.WriteDigest(ctx, conn.Conn(), l.table, l.run.ID, l.input)
+		return err
+	})
+}
+
+// writeWithDigests is write, with the digests saved meanwhile.
+func (x *execution) writeWithDigests(ctx context.Context, tx pgx.Tx, loads []*load) error {
+	var wanting []*load
+	for _, l := range loads {
+		if l.withinDay() && l.wantsDigest() {
+			wanting = append(wanting, l)
+		}
+	}
+	if len(wanting) == 0 {
+		return x.write(ctx, tx, loads)
+	}
+	plain, err := partition.WriteAsTold(ctx, tx, tablesOf(loads))
+	if err != nil {
+		return err
+	}
+	if !plain {
+		return x.write(ctx, tx, loads)
+	}
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() error { return x.write(groupCtx, tx, loads) })
+	for _, l := range wanting {
+		group.Go(func() error { return l.blame(l.saveDigest(groupCtx)) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	// Only the writes' locks keep a trigger from being added.
+	if plain, err = partition.WriteAsTold(ctx, tx, tablesOf(loads)); !plain {
+		for _, l := range wanting {
+			l.digests.saved = nil
+		}
+	}
+	return err
+}
+
+// sealDigest queues what ties the saved digest to the day as it is committed.
+func (l *load) sealDigest(batch *pgx.Batch) {
+	if l.digests.saved != nil && l.digests.savedRows == l.stamp.Rows {
+		batch.Queue(l.digests.saved.Seal(l.signature(), l.stamp))
+	}
+}

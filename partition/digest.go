@@ -1,0 +1,116 @@
+package partition
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"warehouse-loader/internal/day"
+	"warehouse-loader/internal/db"
+	"warehouse-loader/internal/pgcopy"
+	"warehouse-loader/internal/rowset"
+	"warehouse-loader/internal/table"
+)
+
+// Digest is the table that holds the rowset.Digest of a day as a run left it. It lasts as long as
+// that run's version. A load can do without it, so it is unlogged, and so costs no WAL and reaches no subscriber.
+//
+// Its comment commits with the day. It has the signature of what the hashes depend on, and the day's stamp.
+type Digest struct {
+	runID int64
+	stamp string
+}
+
+func (d Digest) sql() string { return db.Ident(privateSchema, fmt.Sprintf("digest_%d", d.runID)) }
+
+// FindDigest returns the day's digest, or nil unless there is one with that signature which the session can use.
+func FindDigest(ctx context.Context, q db.Querier, t *table.Table, d day.Day, signature string) (*Digest, error) {
+	var found Digest
+	var comment string
+	// A crash leaves it empty, and a patch looks for its keys through a temporary table.
+	err := q.QueryRow(ctx, `select run_id, description from loader.versions
+		join pg_class c on relnamespace = to_regnamespace($3) and relname = ('digest_' || run_id)::name
+		join pg_description on (objoid, classoid, objsubid) = (c.oid, 'pg_class'::regclass, 0)
+		where table_name = $1 and day = $2 and pg_relation_size(c.oid) > 0
+		  and pg_has_role(relowner, 'USAGE') and has_schema_privilege(relnamespace, 'USAGE')
+		  and has_database_privilege(current_database(), 'TEMP') and not current_setting('transaction_read_only')::bool`,
+		db.Unprepared, t.Label, d, privateSchema).Scan(&found.runID, &comment)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, nil
+	}
+	var fits bool
+	if found.stamp, fits = strings.CutPrefix(comment, signature+" "); !fits {
+		return nil, err
+	}
+	return &found, nil
+}
+
+// Describes reports whether rows with that stamp are the very rows of the digest.
+func (d Digest) Describes(stamp Stamp) bool { return d.stamp == stamp.String() }
+
+// Read returns the digest's content. It is broken if a sweep has just dropped it.
+func (d Digest) Read(ctx context.Context, q db.Querier) rowset.Digest {
+	return func(yield func([]byte, error) bool) {
+		rows, _ := q.Query(ctx, "select part from "+d.sql(), pgx.QueryExecModeDescribeExec)
+		defer rows.Close()
+		for rows.Next() {
+			if !yield(rows.RawValues()[0], nil) {
+				return
+			}
+		}
+		if err := rows.Err(); err != nil && !db.Is(err, db.NoTable) {
+			yield(nil, err)
+		}
+	}
+}
+
+// WriteDigest saves the digest of an input for a run, and returns how many rows it has.
+// It is of no use until it is sealed, and nil if it would have meant a wait.
+func WriteDigest(ctx context.Context, conn *pgx.Conn, t *table.Table, runID int64, input *rowset.Input) (digest *Digest, rows int64, err error) {
+	digest = &Digest{runID: runID}
+	name := digest.sql()
+	opening := asynchronous + brief + "drop table if exists " + name + ";" + unhurried + createPrivate(t, name, true, "part bytea")
+	err = inTransaction(ctx, conn, opening, func() error {
+		_, err := pgcopy.CopyIn(ctx, conn.PgConn(), "copy "+name+" from stdin (format binary)", func(w *pgcopy.Writer) (err error) {
+			var field []byte
+			rows, err = input.WriteDigest(ctx, func(part []byte) error {
+				field = pgcopy.AppendField(field[:0], part)
+				return w.Row(1, field)
+			})
+			return err
+		})
+		return err
+	})
+	if steppedBack(ctx, err) {
+		// A dump holds that of an earlier attempt.
+		return nil, 0, nil
+	}
+	return digest, rows, err
+}
+
+// Seal returns the statement that ties the digest to the rows with that stamp.
+func (d Digest) Seal(signature string, stamp Stamp) string {
+	return comment("table "+d.sql(), signature+" "+stamp.String())
+}
+
+// WriteAsTold reports whether patches of the tables leave just the values that they
+// send: no trigger, rule or action of a foreign key can change any on the way.
+func WriteAsTold(ctx context.Context, q db.Querier, tables []*table.Table) (plain bool, err error) {
+	err = q.QueryRow(ctx, `select not exists (select from (
+			select tgrelid from pg_trigger where not tgisinternal
+			union select ev_class from pg_rewrite where ev_type <> '1'
+			union select confrelid from pg_constraint where confupdtype in ('c', 'n', 'd') or confdeltype in ('c', 'n', 'd')
+		) meddling(oid) where oid = any ($1) or $1 && array(select relid::oid from pg_partition_ancestors(oid)))`,
+		db.Unprepared, oidsOf(tables)).Scan(&plain)
+	return plain, err
+}
+
+func oidsOf(tables []*table.Table) (oids []uint32) {
+	for _, t := range tables {
+		oids = append(oids, t.OID)
+	}
+	return oids
+}
