@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 
 	"warehouse-loader/internal/config"
@@ -42,7 +41,7 @@ func (l *load) signature() string {
 }
 
 func (l *load) findDigest(ctx context.Context) (err error) {
-	if l.history.Same != nil && l.usesDigests() && !l.previewed() {
+	if l.history.Same != nil && !l.plain && l.usesDigests() && !l.previewed() {
 		l.digests.found, err = partition.FindDigest(ctx, l.session, l.table, l.Day, l.signature())
 	}
 	return err
@@ -62,7 +61,7 @@ func (l *load) consultDigest(ctx context.Context, q db.Querier, compare func(row
 	diff := l.diff()
 	diff.Stored, diff.Digest = nil, l.digests.found.Read(ctx, l.Pool)
 	err = compare(diff)
-	if stampErr := group.Wait(); stampErr != nil || errors.Is(err, rowset.ErrDigestBroken) || errors.Is(err, rowset.ErrTooWide) {
+	if stampErr := group.Wait(); stampErr != nil || errors.Is(err, rowset.ErrTooWide) {
 		return false, stampErr
 	}
 	return err == nil && l.digests.found.Describes(l.stamp), err
@@ -88,25 +87,34 @@ func (l *load) narrow(ctx context.Context, tx pgx.Tx) (bool, error) {
 	return stands, err
 }
 
-// wantsDigest reports, after the comparison, whether the day will have just the input's rows.
-func (l *load) wantsDigest() bool {
-	t := l.tally
-	return l.usesDigests() && l.Keep > 0 && !l.keys.InFileOrder && l.run.Changes() > 0 &&
-		!l.sawPart && l.stamp.Rows == t.Updated+t.Unchanged+t.Deleted && t.Outdated == 0
+func (l *load) savesDigest() bool { return l.usesDigests() && l.Keep > 0 && !l.keys.InFileOrder }
+
+// digesting returns a walk that also saves a digest of its rows, which must be the input's alone.
+func (l *load) digesting(walk rowset.Walk) rowset.Walk {
+	if !l.savesDigest() {
+		return walk
+	}
+	return func(ctx context.Context, visit func(*rowset.Change) error) (tally rowset.Tally, err error) {
+		l.digests.saved, err = partition.SaveDigest(ctx, l.Pool, l.table, l.run.ID, func(write func(part []byte)) (err error) {
+			tally, err = l.input.WriteDigest(ctx, walk, visit, write)
+			return err
+		})
+		l.digests.savedRows = tally.Remaining()
+		return tally, err
+	}
 }
 
-func (l *load) saveDigest(ctx context.Context) error {
-	return l.Pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) (err error) {
-		l.digests.saved, l.digests.savedRows, err = partition.WriteDigest(ctx, conn.Conn(), l.table, l.run.ID, l.input)
-		return err
-	})
+// leavesOnlyInput reports, after the comparison, whether a patch will leave the day with just the input's rows.
+func (l *load) leavesOnlyInput() bool {
+	t := l.tally
+	return l.withinDay() && !l.sawPart && l.stamp.Rows == t.Updated+t.Unchanged+t.Deleted && t.Outdated == 0
 }
 
 // writeWithDigests is write, with the digests saved meanwhile.
 func (x *execution) writeWithDigests(ctx context.Context, tx pgx.Tx, loads []*load) error {
 	var wanting []*load
 	for _, l := range loads {
-		if l.withinDay() && l.wantsDigest() {
+		if l.run.Changes() > 0 && l.savesDigest() && l.leavesOnlyInput() {
 			wanting = append(wanting, l)
 		}
 	}
@@ -123,7 +131,10 @@ func (x *execution) writeWithDigests(ctx context.Context, tx pgx.Tx, loads []*lo
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return x.write(groupCtx, tx, loads) })
 	for _, l := range wanting {
-		group.Go(func() error { return l.blame(l.saveDigest(groupCtx)) })
+		group.Go(func() error {
+			_, err := l.digesting(rowset.Diff{Input: l.input}.Walk)(groupCtx, nil)
+			return l.blame(err)
+		})
 	}
 	if err := group.Wait(); err != nil {
 		return err

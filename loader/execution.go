@@ -46,7 +46,7 @@ type member struct {
 	// foundDead says that another process has logged and announced the run as failed.
 	foundDead bool
 	// These are the lessons that concern only this table.
-	allHeaders, holdBack, replay, reinsert bool
+	allHeaders, replay, reinsert bool
 }
 
 func newExecution(l *Loader, job Job) *execution {

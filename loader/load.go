@@ -184,7 +184,7 @@ func (l *load) diff() rowset.Diff {
 }
 
 func (l *load) outcome(diff rowset.Diff) partition.Outcome {
-	return partition.Outcome{Shape: l.shape, Diff: diff, Space: l.space, Progress: func(rows int64) { l.clock.advance(0, rows) }}
+	return partition.Outcome{Shape: l.shape, Diff: diff, Walk: diff.Walk, Space: l.space, Progress: func(rows int64) { l.clock.advance(0, rows) }}
 }
 
 // lastLook comes just before the commit: the files must be as they were, and sequences move past their ids.

@@ -13,6 +13,7 @@ import (
 	"warehouse-loader/internal/config"
 	"warehouse-loader/internal/db"
 	"warehouse-loader/internal/fault"
+	"warehouse-loader/internal/rowset"
 	"warehouse-loader/internal/source"
 	"warehouse-loader/partition"
 )
@@ -25,6 +26,8 @@ type lessons struct {
 	patchBecause string
 	// holdWriters keeps other writers out while a patch compares and writes.
 	holdWriters bool
+	// plain has the load neither stream its rows nor consult a digest.
+	plain bool
 	// trace looks for rows that break a constraint before any is written.
 	trace    bool
 	setbacks int
@@ -81,6 +84,8 @@ func (x *execution) learn(err error) bool {
 	swapping := slices.ContainsFunc(x.loads, func(l *load) bool { return l.mode == config.Swap })
 	switch {
 	case errors.Is(err, errAgain):
+	case (errors.Is(err, errStreamSpoiled) || errors.Is(err, rowset.ErrDigestBroken)) && !x.plain:
+		x.plain = true
 	case errors.Is(err, partition.ErrWritten) && swapping:
 		x.patchBecause = "another session wrote to the day during the load"
 	case errors.Is(err, partition.ErrCrowded) && swapping:

@@ -3,7 +3,6 @@ package loader
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,8 +22,7 @@ var errStreamSpoiled = errors.New("some of the rows that were sent early do not 
 
 // stream carries batches from the readers to the stage's COPY.
 type stream struct {
-	// begin has the stage built.
-	begin func()
+	begin beginBuild
 
 	choice       sync.Once
 	choiceErr    error
@@ -33,17 +31,15 @@ type stream struct {
 	batches chan *pgcopy.Batch
 	// taken tells a reader that it may reuse its batch.
 	taken chan struct{}
-	// drained says that a COPY has begun to take batches, which no other can get again.
-	drained bool
 }
 
-func newStream(begin func()) *stream {
+func newStream(begin beginBuild) *stream {
 	return &stream{begin: begin, batches: make(chan *pgcopy.Batch), taken: make(chan struct{})}
 }
 
 // mayStream reports whether all that is known before the first row allows it.
 func (l *load) mayStream() bool {
-	if l.files == nil || !l.large() || l.holdBack || l.history.HadDuplicates() || l.layout.Defaults != nil {
+	if l.files == nil || !l.large() || l.plain || l.history.HadDuplicates() || l.layout.Defaults != nil {
 		return false
 	}
 	// Several files are read at once, so ids would not follow their order.
@@ -73,7 +69,7 @@ func (l *load) offer(ctx context.Context, batch *pgcopy.Batch) error {
 		l.input.Divert(func(batch *pgcopy.Batch) error { return s.pass(ctx, batch) })
 		l.clock.enter("copy", l.run.Bytes)
 		s.on.Store(true)
-		s.begin()
+		s.begin(s.drain)
 	})
 	return s.choiceErr
 }
@@ -97,24 +93,12 @@ func (l *load) worthStreaming(ctx context.Context, first *pgcopy.Batch) (bool, e
 	if l.stored == nil {
 		return true, nil
 	}
-	differs := errors.New("differs")
-	_, err = rowset.Diff{Input: sample, Digest: l.digests.found.Read(ctx, l.Pool), Upsert: true}.Walk(ctx, func(c *rowset.Change) error {
-		if c.Kind != rowset.Same {
-			return differs
-		}
-		return nil
-	})
-	if errors.Is(err, differs) || errors.Is(err, rowset.ErrDigestBroken) {
-		return errors.Is(err, differs), nil
-	}
-	return false, err
+	differs, _, err := rowset.Diff{Input: sample, Digest: l.digests.found.Read(ctx, l.Pool), Upsert: true}.Differs(ctx)
+	return differs, err
 }
 
 // wideRow is the size from which a row takes longer to read than its key does for the server to sort.
 func (l *load) wideRow() int {
-	if os.Getenv("STREAM") != "" {
-		return 0
-	}
 	if slices.ContainsFunc(l.layout.Key, func(field int) bool { return l.layout.Columns[field].Collation != "" }) {
 		return 512
 	}
@@ -138,23 +122,23 @@ func (s *stream) end() {
 	}
 }
 
-func (s *stream) drain(ctx context.Context, write func(row []byte) error) (err error) {
-	if s.drained {
-		return errStreamSpoiled
-	}
-	for s.drained = true; err == nil; {
+// drain is a rowset.Walk that counts nothing, and gives each row only once.
+func (s *stream) drain(ctx context.Context, visit func(*rowset.Change) error) (none rowset.Tally, err error) {
+	change := &rowset.Change{Kind: rowset.Insert}
+	for err == nil {
 		select {
 		case batch, more := <-s.batches:
 			if !more {
-				return nil
+				return none, nil
 			}
 			for i := 0; i < len(batch.Ends) && err == nil; i++ {
-				err = write(batch.Row(i))
+				change.Row = batch.Row(i)
+				err = visit(change)
 			}
 			s.taken <- struct{}{}
 		case <-ctx.Done():
 			err = ctx.Err()
 		}
 	}
-	return err
+	return none, err
 }

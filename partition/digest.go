@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"warehouse-loader/internal/day"
 	"warehouse-loader/internal/db"
@@ -51,44 +53,57 @@ func FindDigest(ctx context.Context, q db.Querier, t *table.Table, d day.Day, si
 // Describes reports whether rows with that stamp are the very rows of the digest.
 func (d Digest) Describes(stamp Stamp) bool { return d.stamp == stamp.String() }
 
-// Read returns the digest's content. It is broken if a sweep has just dropped it.
+// Read returns the digest's content, which is broken if a sweep has just dropped it.
+// It fetches little at first, for a reader who is only looking for a difference.
 func (d Digest) Read(ctx context.Context, q db.Querier) rowset.Digest {
 	return func(yield func([]byte, error) bool) {
-		rows, _ := q.Query(ctx, "select part from "+d.sql(), pgx.QueryExecModeDescribeExec)
-		defer rows.Close()
-		for rows.Next() {
-			if !yield(rows.RawValues()[0], nil) {
+		for from, to, more := 0, 32, true; more; from, to = to, min(8*to, to+1<<16) {
+			query := fmt.Sprintf("select part from %s where ctid >= '(%d,0)' and ctid < '(%d,0)'", d.sql(), from, to)
+			rows, _ := q.Query(ctx, query, pgx.QueryExecModeDescribeExec)
+			for more = false; rows.Next(); more = true {
+				if !yield(rows.RawValues()[0], nil) {
+					rows.Close()
+					return
+				}
+			}
+			if err := rows.Err(); err != nil && !db.Is(err, db.NoTable) {
+				yield(nil, err)
 				return
 			}
-		}
-		if err := rows.Err(); err != nil && !db.Is(err, db.NoTable) {
-			yield(nil, err)
 		}
 	}
 }
 
-// WriteDigest saves the digest of an input for a run, and returns how many rows it has.
-// It is of no use until it is sealed, and nil if it would have meant a wait.
-func WriteDigest(ctx context.Context, conn *pgx.Conn, t *table.Table, runID int64, input *rowset.Input) (digest *Digest, rows int64, err error) {
-	digest = &Digest{runID: runID}
+// SaveDigest saves, for a run, the parts that produce writes. The digest is of no use until it is sealed.
+func SaveDigest(ctx context.Context, pool *pgxpool.Pool, t *table.Table, runID int64, produce func(write func(part []byte)) error) (*Digest, error) {
+	digest := &Digest{runID: runID}
 	name := digest.sql()
 	opening := asynchronous + brief + "drop table if exists " + name + ";" + unhurried + createPrivate(t, name, true, "part bytea")
-	err = inTransaction(ctx, conn, opening, func() error {
-		_, err := pgcopy.CopyIn(ctx, conn.PgConn(), "copy "+name+" from stdin (format binary)", func(w *pgcopy.Writer) (err error) {
-			var field []byte
-			rows, err = input.WriteDigest(ctx, func(part []byte) error {
-				field = pgcopy.AppendField(field[:0], part)
-				return w.Row(1, field)
-			})
-			return err
+	var field []byte
+	var produceErr error
+	err := pgcopy.Pipe(func(w *pgcopy.Writer) error {
+		produceErr = produce(func(part []byte) {
+			// The COPY's own error comes in the end.
+			field = pgcopy.AppendField(field[:0], part)
+			_ = w.Row(1, field)
 		})
-		return err
+		return produceErr
+	}, func(data io.Reader) error {
+		return pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
+			return inTransaction(ctx, conn.Conn(), opening, func() error {
+				_, err := conn.Conn().PgConn().CopyFrom(ctx, data, "copy "+name+" from stdin (format binary)")
+				return err
+			})
+		})
 	})
-	if steppedBack(ctx, err) {
-		// A dump holds that of an earlier attempt.
-		return nil, 0, nil
+	switch {
+	case err == nil:
+		return digest, nil
+	case produceErr == nil && steppedBack(ctx, err):
+		// The load does without, rather than wait for a dump that holds the digest of an earlier attempt.
+		return nil, nil
 	}
-	return digest, rows, err
+	return nil, err
 }
 
 // Seal returns the statement that ties the digest to the rows with that stamp.

@@ -178,8 +178,8 @@ type Outcome struct {
 	// Diff was read with the kept columns, unless it has no stored rows.
 	Diff  rowset.Diff
 	Space *spill.Space
-	// Stream, if set, gives the rows in place of Diff.
-	Stream func(write func(row []byte) error) error
+	// Walk gives the rows, as that of Diff does.
+	Walk rowset.Walk
 	// Progress, if set, is told of rows as they are sent.
 	Progress func(rows int64)
 }
@@ -194,9 +194,6 @@ func (o Outcome) copyTo(ctx context.Context, conn *pgx.Conn, target, options str
 		}
 		statement := fmt.Sprintf("copy %s (%s) from stdin (format binary%s)", target, db.Idents("", names), options)
 		return pgcopy.CopyIn(ctx, conn.PgConn(), statement, func(w *pgcopy.Writer) error {
-			if o.Stream != nil {
-				return o.Stream(func(row []byte) error { return w.Row(len(names), row) })
-			}
 			var tail []byte
 			return o.inOrder(ctx, func(c *rowset.Change) ([]byte, bool) {
 				if c.Kind == rowset.Delete || !wanted(c.Kind) {
@@ -249,7 +246,7 @@ func (o Outcome) inOrder(ctx context.Context, choose func(*rowset.Change) (tail 
 	byPosition := newSpool(o.Space)
 	defer byPosition.close()
 	reorder := o.Diff.Input.ByContent()
-	_, err := o.Diff.Walk(ctx, func(c *rowset.Change) error {
+	_, err := o.Walk(ctx, func(c *rowset.Change) error {
 		switch tail, ok := choose(c); {
 		case !ok:
 			return nil

@@ -90,16 +90,25 @@ func (f *feed) Read(p []byte) (int, error) {
 // CopyIn runs a COPY ... FROM STDIN (FORMAT binary) with the rows that produce writes, sending
 // some while it makes the next. An error from produce aborts the COPY and is returned as it is.
 func CopyIn(ctx context.Context, conn *pgconn.PgConn, sql string, produce func(w *Writer) error) (rows int64, err error) {
+	var tag pgconn.CommandTag
+	err = Pipe(produce, func(data io.Reader) (err error) {
+		tag, err = conn.CopyFrom(ctx, data, sql)
+		return err
+	})
+	return tag.RowsAffected(), err
+}
+
+// Pipe is CopyIn for a caller who has more to do around the COPY, which produce need not wait for.
+func Pipe(produce func(w *Writer) error, send func(data io.Reader) error) (err error) {
 	source := &feed{full: make(chan []byte, copyBuffers), empty: make(chan []byte, copyBuffers), end: errAborted}
 	for range copyBuffers {
 		source.empty <- nil
 	}
 	w := &Writer{buffer: []byte(copyHeader), full: source.full, empty: source.empty, ended: make(chan struct{})}
-	var tag pgconn.CommandTag
 	var copyErr error
 	go func() {
 		defer close(w.ended)
-		tag, copyErr = conn.CopyFrom(ctx, source, sql)
+		copyErr = send(source)
 	}()
 
 	if err = produce(w); err == nil {
@@ -111,9 +120,9 @@ func CopyIn(ctx context.Context, conn *pgconn.PgConn, sql string, produce func(w
 	close(w.full)
 	<-w.ended
 	if err == nil || errors.Is(err, errEnded) && copyErr != nil {
-		return tag.RowsAffected(), copyErr
+		return copyErr
 	}
-	return 0, err
+	return err
 }
 
 // CopyOut runs a COPY ... TO STDOUT (FORMAT binary) and calls each with every row, which is valid

@@ -48,6 +48,9 @@ type Tally struct {
 	Unkeyed bool
 }
 
+// Remaining counts the rows that the day is left with, unless the load is an upsert.
+func (t *Tally) Remaining() int64 { return t.Inserted + t.Updated + t.Unchanged + t.Spared }
+
 // Add adds the counts of other rows.
 func (t *Tally) Add(other Tally) {
 	*t = Tally{
@@ -69,7 +72,25 @@ type Diff struct {
 	Upsert bool
 }
 
-// Walk calls visit for each row, in key order. It can be repeated, also concurrently.
+// Walk is Diff.Walk, or something that gives rows as it does.
+type Walk func(ctx context.Context, visit func(*Change) error) (Tally, error)
+
+// Differs reports whether any row would change, and stops at the first. If none would, it returns the counts.
+func (d Diff) Differs(ctx context.Context) (bool, Tally, error) {
+	found := errors.New("a row differs")
+	tally, err := d.Walk(ctx, func(c *Change) error {
+		if c.Kind == Same || c.Kind == Spare {
+			return nil
+		}
+		return found
+	})
+	if errors.Is(err, found) {
+		return true, Tally{}, nil
+	}
+	return false, tally, err
+}
+
+// Walk calls visit, if it is set, for each row, in key order. It can be repeated, also concurrently.
 func (d Diff) Walk(ctx context.Context, visit func(*Change) error) (Tally, error) {
 	m := merge{Diff: d, keys: d.Input.keys, winners: d.Input.winners(), visit: visit}
 	if d.Stored != nil {

@@ -48,39 +48,43 @@ func (k *keyer) appendBrief(dst, row []byte) []byte {
 	return appendHash(dst, xxh3.Hash128(row))
 }
 
-// WriteDigest passes on the digest of the rows that win, part by part, and returns how many rows it has.
-func (in *Input) WriteDigest(ctx context.Context, write func(part []byte) error) (rows int64, err error) {
+// WriteDigest makes a walk over the input, and on the way passes on the digest of the rows that it leaves, part by part.
+func (in *Input) WriteDigest(ctx context.Context, walk Walk, visit func(*Change) error, write func(part []byte)) (Tally, error) {
 	var part, brief, last []byte
 	var parts uint64
-	flush := func() error {
-		sealed := binary.BigEndian.AppendUint64(part, xxh3.HashSeed(part, parts))
-		part, parts = sealed[:0], parts+1
-		return write(sealed)
+	flush := func() {
+		part = binary.BigEndian.AppendUint64(part, xxh3.HashSeed(part, parts))
+		write(part)
+		part, parts = part[:0], parts+1
 	}
 	k := in.keys.newKeyer()
-	tally, err := Diff{Input: in}.Walk(ctx, func(c *Change) error {
-		if last, brief = brief, last[:0]; in.briefs {
-			brief = append(brief, c.Row...)
-		} else {
-			brief = k.appendBrief(brief, c.Row)
-		}
-		shared := len(spill.CommonStart(last, brief))
-		if len(part) > 0 && len(part)+len(brief)-shared > partSize {
-			if err := flush(); err != nil {
-				return err
+	tally, err := walk(ctx, func(c *Change) error {
+		if c.Row != nil {
+			if last, brief = brief, last[:0]; in.briefs {
+				brief = append(brief, c.Row...)
+			} else {
+				brief = k.appendBrief(brief, c.Row)
 			}
+			shared := len(spill.CommonStart(last, brief))
+			if len(part) > 0 && len(part)+len(brief)-shared > partSize {
+				flush()
+			}
+			part = binary.AppendUvarint(binary.AppendUvarint(part, uint64(shared)), uint64(len(brief)-shared))
+			part = append(part, brief[shared:]...)
 		}
-		part = binary.AppendUvarint(binary.AppendUvarint(part, uint64(shared)), uint64(len(brief)-shared))
-		part = append(part, brief[shared:]...)
-		return nil
+		if visit == nil {
+			return nil
+		}
+		return visit(c)
 	})
-	if err == nil && len(part) > 0 {
-		err = flush()
+	if err != nil {
+		return tally, err
 	}
-	if err == nil {
-		err = flush()
+	if len(part) > 0 {
+		flush()
 	}
-	return tally.Inserted, err
+	flush()
+	return tally, nil
 }
 
 // digestCursor gives a digest's rows as the records of a Stored. Their further fields are the key's.

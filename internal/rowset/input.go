@@ -223,4 +223,4 @@ func (w *winners) next() bool {
 }
 
 // ByContent reports whether the rows come in the order of their hashes, which means nothing.
-func (in *Input) ByContent() bool { return len(in.keys.Key) == 0 && !in.keys.InFileOrder }
+func (in *Input) ByContent() bool { return len(in.keys.Key) == 0 && !in.keys.InFileOrder && !in.briefs }
