@@ -79,6 +79,7 @@ func (r *reading) pass(ctx context.Context) error {
 	var working sync.WaitGroup
 	for _, w := range r.workers {
 		working.Go(func() {
+			defer w.release()
 			for run := range tasks {
 				run(w)
 			}

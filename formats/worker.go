@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	"warehouse-loader/formats/csv"
 	"warehouse-loader/formats/parquet"
@@ -24,11 +25,22 @@ type worker struct {
 	before <-chan struct{}
 }
 
+// spareBatches save each day of a backfill from growing its own.
+var spareBatches = sync.Pool{New: func() any { return new(pgcopy.Batch) }}
+
+func (w *worker) release() {
+	if w.rows != nil {
+		spareBatches.Put(new(w.rows.Batch))
+		w.rows = nil
+	}
+}
+
 // build has fill make one batch of rows, and gives it to the sink. It calls fill
 // again if what the file has shown meanwhile changes how those rows read.
 func (w *worker) build(ctx context.Context, f *fileRead, fill func(*rows) error) error {
 	if w.rows == nil {
 		w.rows = newRows(w.reading)
+		w.rows.Batch = *spareBatches.Get().(*pgcopy.Batch)
 	}
 	r := w.rows
 	if err := w.abandoned(); err != nil {

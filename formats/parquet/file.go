@@ -6,10 +6,12 @@ package parquet
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 
@@ -96,9 +98,9 @@ func (f *File) readFooter(ctx context.Context, begun io.Reader) (footer []byte, 
 		return nil, errCutOff
 	}
 	if size > smallFile {
-		f.tail, err = f.read(ctx, size-tailSize, tailSize)
+		f.tail, err = f.read(ctx, size-tailSize, tailSize, nil)
 	} else {
-		f.tail, err = (&stream{reader: io.NopCloser(begun), left: size}).readAll()
+		f.tail, err = (&stream{reader: io.NopCloser(begun), left: size}).readAll(nil)
 	}
 	if err != nil {
 		return nil, err
@@ -115,11 +117,12 @@ func (f *File) readFooter(ctx context.Context, begun io.Reader) (footer []byte, 
 	case length > maxFooter:
 		return nil, unsupported("its footer is over 64 MiB; write it as several files, or with larger row groups")
 	}
-	return f.read(ctx, size-trailerSize-length, length)
+	return f.read(ctx, size-trailerSize-length, length, nil)
 }
 
 // read returns a range that lies within the file.
-func (f *File) read(ctx context.Context, offset, length int64) ([]byte, error) {
+// What it has to fetch goes into buffer, if that is set.
+func (f *File) read(ctx context.Context, offset, length int64, buffer *[]byte) ([]byte, error) {
 	if start := offset - (f.source.Size - int64(len(f.tail))); start >= 0 {
 		return f.tail[start : start+length], nil
 	}
@@ -128,7 +131,7 @@ func (f *File) read(ctx context.Context, offset, length int64) ([]byte, error) {
 		return nil, err
 	}
 	defer stream.close()
-	return stream.readAll()
+	return stream.readAll(buffer)
 }
 
 // stream is a range of the file. Its errors, io.EOF apart, are sourceErrors.
@@ -162,10 +165,11 @@ func (s *stream) Read(p []byte) (int, error) {
 	return 0, sourceError{err}
 }
 
-func (s *stream) readAll() ([]byte, error) {
-	data := make([]byte, s.left)
-	_, err := io.ReadFull(s, data)
-	return data, err
+func (s *stream) readAll(buffer *[]byte) ([]byte, error) {
+	buffer = cmp.Or(buffer, new([]byte))
+	*buffer = slices.Grow((*buffer)[:0], int(s.left))[:s.left]
+	_, err := io.ReadFull(s, *buffer)
+	return *buffer, err
 }
 
 func (s *stream) close() { _ = s.reader.Close() } // nothing was written

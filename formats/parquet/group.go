@@ -15,7 +15,7 @@ import (
 
 const (
 	// A block has about blockBytes of decoded values, and at most maxBlockRows.
-	blockBytes   = 2 << 20
+	blockBytes   = 512 << 10
 	maxBlockRows = 8192
 	// valueBytes is what a decoded value takes beside its content.
 	valueBytes = 16
@@ -28,6 +28,8 @@ const (
 	headerSlack = 100
 )
 
+var spanBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // group is a row group that is being read.
 type group struct {
 	scan           *Scan
@@ -35,6 +37,8 @@ type group struct {
 	blockRows      int64
 	chunks         []chunk
 	spills         []spillFile
+	// fetched has the chunks, if they came in one read. Pages are copied out of it.
+	fetched *[]byte
 	// held is its share of the budget.
 	held int64
 
@@ -71,7 +75,8 @@ func (g *group) open(ctx context.Context, index int) (err error) {
 	g.held = held
 	var data []byte
 	if span > 0 {
-		if data, err = f.read(ctx, start, span); err != nil {
+		g.fetched = spanBuffers.Get().(*[]byte)
+		if data, err = f.read(ctx, start, span, g.fetched); err != nil {
 			return err
 		}
 	}
@@ -141,8 +146,11 @@ func (g *group) close() {
 	for _, file := range g.spills {
 		file.discard()
 	}
+	if g.fetched != nil {
+		spanBuffers.Put(g.fetched)
+	}
 	g.scan.budget.bytes.Release(g.held)
-	g.chunks, g.spills, g.held = nil, nil, 0
+	g.chunks, g.spills, g.fetched, g.held = nil, nil, nil, 0
 }
 
 // decode fills vectors, which has a place for each of the file's leaves.

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"sync"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
@@ -25,6 +26,19 @@ var (
 	errAborted = errors.New("aborted by the client")
 	errEnded   = errors.New("the COPY has ended")
 )
+
+// copyBuffer has room for the row that fills it.
+type copyBuffer [copyBufferSize + copyBufferSize/16]byte
+
+var spareBuffers = sync.Pool{New: func() any { return new(copyBuffer) }}
+
+func newBuffer() []byte { return spareBuffers.Get().(*copyBuffer)[:0] }
+
+func releaseBuffer(buffer []byte) {
+	if cap(buffer) == len(copyBuffer{}) {
+		spareBuffers.Put((*copyBuffer)(buffer[:cap(buffer)]))
+	}
+}
 
 // Writer takes the rows of a COPY.
 type Writer struct {
@@ -54,7 +68,7 @@ func (w *Writer) flush() error {
 	case next := <-w.empty:
 		w.full <- w.buffer
 		if next == nil {
-			next = make([]byte, 0, copyBufferSize+copyBufferSize/16)
+			next = newBuffer()
 		}
 		w.buffer = next
 		return nil
@@ -104,7 +118,7 @@ func Pipe(produce func(w *Writer) error, send func(data io.Reader) error) (err e
 	for range copyBuffers {
 		source.empty <- nil
 	}
-	w := &Writer{buffer: []byte(copyHeader), full: source.full, empty: source.empty, ended: make(chan struct{})}
+	w := &Writer{buffer: append(newBuffer(), copyHeader...), full: source.full, empty: source.empty, ended: make(chan struct{})}
 	var copyErr error
 	go func() {
 		defer close(w.ended)
@@ -119,6 +133,9 @@ func Pipe(produce func(w *Writer) error, send func(data io.Reader) error) (err e
 	}
 	close(w.full)
 	<-w.ended
+	for releaseBuffer(w.buffer); len(source.empty) > 0; {
+		releaseBuffer(<-source.empty)
+	}
 	if err == nil || errors.Is(err, errEnded) && copyErr != nil {
 		return copyErr
 	}

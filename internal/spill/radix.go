@@ -2,6 +2,7 @@ package spill
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"math/bits"
 	"slices"
@@ -42,40 +43,42 @@ func CommonStart(shared, key []byte) []byte {
 	return shared[:size]
 }
 
-// inOrder reports whether the entries are sorted already, as a day's stored rows and many files are.
-func inOrder(records []byte, entries []entry) bool {
-	return slices.IsSortedFunc(entries, func(a, b entry) int { return bytes.Compare(keyOf(records, a), keyOf(records, b)) })
+func setDigits(records []byte, entries []entry, depth int) {
+	for i := range entries {
+		entries[i].digits = digitsOf(keyOf(records, entries[i])[depth:])
+	}
 }
 
-// sortEntries sorts entries whose keys agree in their first depth bytes. Keys
-// often share a long start, such as the day, so that is skipped first.
+// compare is for entries whose digits are from the same depth.
+func compare(records []byte, a, b entry) int {
+	if a.digits != b.digits {
+		return cmp.Compare(a.digits, b.digits)
+	}
+	return bytes.Compare(keyOf(records, a), keyOf(records, b))
+}
+
+// inOrder reports whether the entries are sorted already, as a day's stored rows and many files are.
+func inOrder(records []byte, entries []entry) bool {
+	return slices.IsSortedFunc(entries, func(a, b entry) int { return compare(records, a, b) })
+}
+
+// sortEntries sorts entries whose keys agree in their first depth bytes, and whose digits are the next eight.
 func sortEntries(records []byte, entries, scratch []entry, depth int) {
 	const fewEntries = 48
 	if len(entries) <= fewEntries {
-		slices.SortFunc(entries, func(a, b entry) int {
-			return bytes.Compare(keyOf(records, a)[depth:], keyOf(records, b)[depth:])
-		})
+		slices.SortFunc(entries, func(a, b entry) int { return compare(records, a, b) })
 		return
 	}
-	depth += sharedLength(records, entries, depth)
-	var differing uint64
-	longer := false
-	for i := range entries {
-		key := keyOf(records, entries[i])[depth:]
-		entries[i].digits = digitsOf(key)
-		differing |= entries[i].digits ^ entries[0].digits
-		longer = longer || len(key) > 8
-	}
-	sortDigits(entries, scratch, differing)
-	for start := 0; longer && start < len(entries); {
-		end := start + 1
+	sortDigits(entries, scratch)
+	for start, end := 0, 1; start < len(entries); start, end = end, end+1 {
 		for end < len(entries) && entries[end].digits == entries[start].digits {
 			end++
 		}
-		if end-start > 1 && len(keyOf(records, entries[start])) > depth+8 {
-			sortEntries(records, entries[start:end], scratch[start:end], depth+8)
+		if tied := entries[start:end]; len(tied) > 1 && len(keyOf(records, tied[0])) > depth+8 {
+			deeper := depth + 8 + sharedLength(records, tied, depth+8)
+			setDigits(records, tied, deeper)
+			sortEntries(records, tied, scratch[start:end], deeper)
 		}
-		start = end
 	}
 }
 
@@ -90,7 +93,11 @@ func sharedLength(records []byte, entries []entry, depth int) int {
 }
 
 // sortDigits is a radix sort over the bytes in which some entries differ.
-func sortDigits(entries, scratch []entry, differing uint64) {
+func sortDigits(entries, scratch []entry) {
+	var differing uint64
+	for i := range entries {
+		differing |= entries[i].digits ^ entries[0].digits
+	}
 	from, to := entries, scratch
 	for shift := 0; shift < 64; shift += 8 {
 		if byte(differing>>shift) == 0 {

@@ -5,6 +5,7 @@
 package spill
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -22,6 +23,8 @@ type Space struct {
 	dir     string
 	runSize int
 	free    atomic.Int64
+	// spare has the buffers of closed writers: memory is dear when it is first touched.
+	spare sync.Pool
 }
 
 // NewSpace lets finished runs take up to memory bytes. Each writer at work needs about a tenth of that on top.
@@ -97,11 +100,16 @@ func (s *Sorter) place(size int64, shared []byte) (run, error) {
 
 // Writer adds records from one goroutine.
 type Writer struct {
-	sorter  *Sorter
-	records []byte
-	entries []entry
-	scratch []entry
-	out     []byte
+	sorter *Sorter
+	buffers
+	// shared is what the keys in records all begin with. The entries from known on have the digits that follow it.
+	shared []byte
+	known  int
+}
+
+type buffers struct {
+	records, out     []byte
+	entries, scratch []entry
 }
 
 // NewWriter returns a writer, which must be closed before the sorter is read.
@@ -119,7 +127,12 @@ func (w *Writer) Add(key []byte, parts ...[]byte) error {
 			return err
 		}
 	}
-	w.entries = append(w.entries, entry{at: uint32(len(w.records)), size: uint32(need)})
+	if len(w.entries) == 0 {
+		w.shared = append(w.shared[:0], key...)
+	} else if !bytes.HasPrefix(key, w.shared) {
+		w.shared, w.known = CommonStart(w.shared, key), len(w.entries)
+	}
+	w.entries = append(w.entries, entry{digitsOf(key[len(w.shared):]), uint32(len(w.records)), uint32(need)})
 	w.records = binary.LittleEndian.AppendUint64(w.records, uint64(len(key))|uint64(size)<<32)
 	w.records = append(w.records, key...)
 	for _, part := range parts {
@@ -135,13 +148,23 @@ func (w *Writer) makeRoom(need int) error {
 			return err
 		}
 	}
-	w.records = slices.Grow(w.records, max(need, min(max(4*len(w.records), 64<<10), runSize-len(w.records))))
+	if w.records == nil {
+		if spare, ok := w.sorter.space.spare.Get().(*buffers); ok {
+			w.buffers = *spare
+		}
+	}
+	if size := len(w.records) + need; size > cap(w.records) {
+		w.records = append(make([]byte, 0, max(size, min(max(8*len(w.records), 192<<10), runSize))), w.records...)
+	}
 	return nil
 }
 
 // Close finishes the last run.
 func (w *Writer) Close() error {
 	err := w.flush()
+	if space := w.sorter.space; err == nil && w.records != nil && cap(w.records) <= space.runSize {
+		space.spare.Put(new(w.buffers))
+	}
 	*w = Writer{sorter: w.sorter}
 	return err
 }
@@ -153,12 +176,11 @@ func (w *Writer) flush() error {
 	if len(w.entries) == 0 {
 		return nil
 	}
-	if !inOrder(w.records, w.entries) {
+	if setDigits(w.records, w.entries[:w.known], len(w.shared)); !inOrder(w.records, w.entries) {
 		w.scratch = slices.Grow(w.scratch[:0], len(w.entries))[:len(w.entries)]
-		sortEntries(w.records, w.entries, w.scratch, 0)
+		sortEntries(w.records, w.entries, w.scratch, len(w.shared))
 	}
-	shared := CommonStart(keyOf(w.records, w.entries[0]), keyOf(w.records, w.entries[len(w.entries)-1]))
-	r, err := w.sorter.place(int64(len(w.records)), shared)
+	r, err := w.sorter.place(int64(len(w.records)), w.shared)
 	switch {
 	case err != nil:
 	case r.memory != nil:
@@ -169,7 +191,7 @@ func (w *Writer) flush() error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrDisk, err)
 	}
-	w.records, w.entries = w.records[:0], w.entries[:0]
+	w.records, w.entries, w.known = w.records[:0], w.entries[:0], 0
 	return nil
 }
 
