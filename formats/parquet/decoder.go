@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"time"
 
+	format "github.com/apache/arrow-go/v18/parquet"
+
 	"warehouse-loader/internal/pgcopy"
 )
 
@@ -43,6 +45,8 @@ type Decoder struct {
 	keptRow int64
 	// text and part hold the spelling of a value and of its parts.
 	text, part []byte
+	// warmed keeps the compiler from dropping the reads of warm.
+	warmed byte
 }
 
 // plan is how one field is written.
@@ -53,6 +57,8 @@ type plan struct {
 	vector  *vector
 	node    *node
 	defined int16
+	// dense says that the vector has no NULL.
+	dense bool
 }
 
 // Load decodes a block, whose rows are to have these fields.
@@ -72,7 +78,25 @@ func (d *Decoder) Load(block Block, fields []Field) error {
 		}
 		d.fields = append(d.fields, p)
 	}
-	return block.decode(d.vectors, &d.scratch)
+	err := block.decode(d.vectors, &d.scratch)
+	for i := range d.fields {
+		if p := &d.fields[i]; p.vector != nil {
+			p.dense = p.vector.values() == len(p.vector.definitions)
+			d.warmed += warm(p.vector.bytes)
+		}
+	}
+	return err
+}
+
+// warm reads a byte of each value. They may lie all over a dictionary, and
+// in so short a loop the processor waits for many of them at once.
+func warm(values []format.ByteArray) (sum byte) {
+	for _, value := range values {
+		if len(value) > 0 {
+			sum += value[0]
+		}
+	}
+	return sum
 }
 
 // More reports whether the block has rows that are not yet kept.
@@ -108,7 +132,7 @@ func (d *Decoder) Write(to Output) (err error) {
 			p := &d.fields[i]
 			switch v := p.vector; {
 			case v != nil:
-				if v.level++; v.definitions[v.level-1] < p.defined {
+				if v.level++; !p.dense && v.definitions[v.level-1] < p.defined {
 					b.Null(i)
 				} else if !d.writeDirect(i, p, v) {
 					d.writeSpelled(i, p, v)
