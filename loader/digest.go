@@ -55,7 +55,7 @@ func (l *load) consultDigest(ctx context.Context, q db.Querier, compare func(row
 	}
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		l.stamp, err = l.dayScope().Stamp(ctx, q)
+		l.stamp, err = l.dayScope().StampAside(ctx, q)
 		return err
 	})
 	diff := l.diff()

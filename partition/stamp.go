@@ -60,11 +60,31 @@ func (s Scope) And(condition string) Scope {
 
 // Stamp reads the rows' stamp.
 func (s Scope) Stamp(ctx context.Context, q db.Querier) (Stamp, error) {
-	var stamp Stamp
+	rows, _ := q.Query(ctx, s.byWriter(), db.Unprepared)
+	return stampOf(rows)
+}
+
+// StampAside is Stamp on one of the server's cores, for a load that has other work for the rest.
+func (s Scope) StampAside(ctx context.Context, q db.Querier) (stamp Stamp, err error) {
+	batch := &pgx.Batch{}
+	batch.Queue("select set_config('max_parallel_workers_per_gather', '0', true)")
+	batch.Queue(s.byWriter()).Query(func(rows pgx.Rows) (err error) {
+		stamp, err = stampOf(rows)
+		return err
+	})
+	batch.Queue("select set_config('max_parallel_workers_per_gather', null, true)")
+	err = q.SendBatch(ctx, batch).Close()
+	return stamp, err
+}
+
+func (s Scope) byWriter() string {
+	return "select " + s.writer() + ", count(*) from " + s.SQL() + " group by 1"
+}
+
+func stampOf(rows pgx.Rows) (stamp Stamp, err error) {
 	var xid uint32
 	var count int64
-	rows, _ := q.Query(ctx, "select "+s.writer()+", count(*) from "+s.SQL()+" group by 1", db.Unprepared)
-	_, err := pgx.ForEachRow(rows, []any{&xid, &count}, func() error {
+	_, err = pgx.ForEachRow(rows, []any{&xid, &count}, func() error {
 		stamp.Add(xid, count)
 		return nil
 	})

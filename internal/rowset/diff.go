@@ -92,7 +92,7 @@ func (d Diff) Differs(ctx context.Context) (bool, Tally, error) {
 
 // Walk calls visit, if it is set, for each row, in key order. It can be repeated, also concurrently.
 func (d Diff) Walk(ctx context.Context, visit func(*Change) error) (Tally, error) {
-	m := merge{Diff: d, keys: d.Input.keys, winners: d.Input.winners(), visit: visit}
+	m := merge{Diff: d, keys: d.Input.keys, winners: d.Input.winners(), visit: visit, old: &storedRow{}, taken: &storedRow{}}
 	if d.Stored != nil {
 		m.cursor = sortedCursor{d.Stored.sorter.Cursor()}
 	} else if d.Digest != nil {
@@ -101,7 +101,7 @@ func (d Diff) Walk(ctx context.Context, visit func(*Change) error) (Tally, error
 		m.cursor = &digestCursor{keyer: m.keys.newKeyer(), pull: pull}
 	}
 	if m.cursor != nil {
-		m.advance()
+		m.take()
 	}
 	var err error
 	for n := 0; err == nil && m.winners.next(); n++ {
@@ -125,40 +125,29 @@ type merge struct {
 	keys    *Keys
 	winners *winners
 	cursor  storedCursor
-	// old is the cursor's record, and key that record's whole key. Its identity is nil at the end.
-	old    storedRow
-	key    []byte
-	visit  func(*Change) error
-	change Change
-	tally  Tally
+	// old is the cursor's row, and taken the one before it.
+	old, taken *storedRow
+	visit      func(*Change) error
+	change     Change
+	tally      Tally
 
-	held, filled, hash []byte
+	filled []byte
 }
 
-func (m *merge) advance() {
-	var value []byte
-	if m.key, value = m.cursor.next(); m.key != nil {
-		m.old = splitStored(m.key, value)
-	} else {
-		m.old = storedRow{}
-	}
-}
-
-// hold returns a copy of the cursor's record, and moves on.
-func (m *merge) hold() storedRow {
-	size := len(m.key)
-	m.held = append(append(m.held[:0], m.key...), m.old.value...)
-	m.advance()
-	return splitStored(m.held[:size], m.held[size:])
+// take returns the cursor's row, and moves on.
+func (m *merge) take() *storedRow {
+	m.old, m.taken = m.taken, m.old
+	m.cursor.next(m.old)
+	return m.taken
 }
 
 func (m *merge) deleteBefore(identity []byte) error {
 	for m.old.identity != nil && (identity == nil || bytes.Compare(m.old.identity, identity) < 0) {
 		if m.Upsert {
-			m.advance()
+			m.take()
 			continue
 		}
-		if err := m.emit(Delete, nil, m.hold()); err != nil {
+		if err := m.emit(Delete, nil, m.take()); err != nil {
 			return err
 		}
 	}
@@ -172,16 +161,12 @@ func (m *merge) match() error {
 		if err := m.deleteBefore(w.identity); err != nil {
 			return err
 		}
-	}
-	if !bytes.Equal(m.old.identity, w.identity) {
-		if len(w.row) == 0 {
-			return nil
+		if !bytes.Equal(m.old.identity, w.identity) {
+			return m.insert()
 		}
-		m.tally.Unkeyed = m.tally.Unkeyed || w.identity[0] != byKey
-		return m.emit(Insert, m.fill(w.row, nil), storedRow{})
 	}
 	for {
-		old := m.hold()
+		old := m.take()
 		kind, row := m.judge(old)
 		if old.identity[0] == byContent || !bytes.Equal(m.old.identity, w.identity) {
 			return m.emit(kind, row, old)
@@ -199,14 +184,23 @@ func (m *merge) match() error {
 	}
 }
 
-func (m *merge) judge(old storedRow) (Kind, []byte) {
+func (m *merge) insert() error {
+	w := m.winners
+	if len(w.row) == 0 {
+		return nil
+	}
+	m.tally.Unkeyed = m.tally.Unkeyed || w.identity[0] != byKey
+	return m.emit(Insert, m.fill(w.row, nil), nil)
+}
+
+func (m *merge) judge(old *storedRow) (Kind, []byte) {
 	w := m.winners
 	stored, _ := m.splitValue(old)
 	if len(w.row) == 0 {
 		return Spare, stored
 	}
 	row := m.fill(w.row, stored)
-	if bytes.Equal(m.hashOf(row), old.hash) {
+	if m.hashOf(row) == readHash(old.hash) {
 		return Same, row
 	}
 	switch order := bytes.Compare(w.order, old.order); {
@@ -219,16 +213,15 @@ func (m *merge) judge(old storedRow) (Kind, []byte) {
 	return Update, row
 }
 
-func (m *merge) hashOf(row []byte) []byte {
+func (m *merge) hashOf(row []byte) xxh3.Uint128 {
 	if m.Input.briefs {
-		return row[len(row)-hashSize:]
+		return readHash(row[len(row)-hashSize:])
 	}
-	m.hash = appendHash(m.hash[:0], xxh3.Hash128(row))
-	return m.hash
+	return xxh3.Hash128(row)
 }
 
-func (m *merge) splitValue(old storedRow) (row, extra []byte) {
-	if old.identity == nil || m.Stored == nil || !m.Stored.Whole {
+func (m *merge) splitValue(old *storedRow) (row, extra []byte) {
+	if m.Stored == nil || !m.Stored.Whole {
 		return nil, old.value
 	}
 	size := pgcopy.Size(old.value, len(m.keys.Columns))
@@ -257,7 +250,7 @@ func (m *merge) fill(row, stored []byte) []byte {
 	return m.filled
 }
 
-func (m *merge) emit(kind Kind, row []byte, old storedRow) error {
+func (m *merge) emit(kind Kind, row []byte, old *storedRow) error {
 	switch kind {
 	case Insert:
 		if m.tally.Inserted++; m.keys.OrderBy < 0 {
@@ -278,7 +271,9 @@ func (m *merge) emit(kind Kind, row []byte, old storedRow) error {
 	if m.visit == nil {
 		return nil
 	}
-	m.change = Change{Kind: kind, Row: row, Position: m.winners.position}
-	m.change.Old, m.change.Extra = m.splitValue(old)
-	return m.visit(&m.change)
+	c := &m.change
+	if c.Kind, c.Row, c.Position, c.Old, c.Extra = kind, row, m.winners.position, nil, nil; old != nil {
+		c.Old, c.Extra = m.splitValue(old)
+	}
+	return m.visit(c)
 }

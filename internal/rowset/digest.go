@@ -87,33 +87,39 @@ func (in *Input) WriteDigest(ctx context.Context, walk Walk, visit func(*Change)
 	return tally, nil
 }
 
-// digestCursor gives a digest's rows as the records of a Stored. Their further fields are the key's.
+// digestCursor is the storedCursor of a digest. A row's further fields are its key's.
 type digestCursor struct {
 	keyer
-	pull             func() ([]byte, error, bool)
-	parts            uint64
-	part, brief, key []byte
-	failure          error
+	pull    func() ([]byte, error, bool)
+	parts   uint64
+	part    []byte
+	failure error
+	// Two rows are in use at a time.
+	briefs, keys [2][]byte
+	latest       int
 }
 
-func (c *digestCursor) next() (key, value []byte) {
+func (c *digestCursor) next(row *storedRow) {
 	if len(c.part) == 0 && !c.nextPart() {
-		return nil, nil
+		row.identity = nil
+		return
 	}
 	shared, n := binary.Uvarint(c.part)
 	size, m := binary.Uvarint(c.part[n:])
-	added := c.part[n+m:]
-	c.brief, c.part = append(c.brief[:shared], added[:size]...), added[size:]
-	hash := c.brief
-	for _, field := range c.briefed {
-		c.split[field], hash = pgcopy.Cut(hash)
+	added, at := c.part[n+m:], 1-c.latest
+	brief := append(append(c.briefs[at][:0], c.briefs[c.latest][:shared]...), added[:size]...)
+	row.hash = brief
+	for i, field := range c.briefed {
+		if c.split[field], row.hash = pgcopy.Cut(row.hash); i < len(c.terms) {
+			row.value = brief[:len(brief)-len(row.hash)]
+		}
 	}
-	key, keyed := c.appendKey(c.key[:0])
+	identity, keyed := c.appendKey(c.keys[at][:0])
 	if !keyed {
-		key = append(key, hash...)
+		identity = append(identity, row.hash...)
 	}
-	c.key = c.completeStoredKey(key, hash, 0)
-	return c.key, c.brief[:pgcopy.Size(c.brief, len(c.terms))]
+	c.part, c.latest, c.briefs[at], c.keys[at] = added[size:], at, brief, c.appendOrder(identity)
+	row.identity, row.order = c.keys[at][:len(identity)], c.keys[at][len(identity):]
 }
 
 func (c *digestCursor) nextPart() bool {

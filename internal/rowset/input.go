@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"github.com/zeebo/xxh3"
@@ -191,13 +192,15 @@ func splitKey(key []byte) (identity, order []byte, at Position) {
 func (w *winners) next() bool {
 	for w.more {
 		identity, order, at := splitKey(w.cursor.Key)
-		w.identity, w.row = append(w.identity[:0], identity...), w.row[:0]
 		alone := identity[0] == byContent || w.in.keys.KeepDuplicates
 		var own, good int64
-		for {
+		for w.row, w.order = nil, nil; ; {
 			usable := len(w.cursor.Value) > 0 && (len(w.in.Excluded) == 0 || !w.in.Excluded[at])
-			if usable {
-				w.row, w.order, w.position = append(w.row[:0], w.cursor.Value...), append(w.order[:0], order...), at
+			if w.identity = identity; usable {
+				w.row, w.order, w.position = w.cursor.Value, order, at
+			} else {
+				// The winner so far must outlast the records that follow it.
+				w.row, w.order = slices.Clone(w.row), slices.Clone(w.order)
 			}
 			if w.in.Replayed == 0 || at < w.in.Replayed {
 				if own++; usable {
@@ -215,7 +218,7 @@ func (w *winners) next() bool {
 			w.duplicates += good - 1
 			return true
 		}
-		if w.row = w.row[:0]; own > 0 && !alone {
+		if w.row = nil; own > 0 && !alone {
 			return true
 		}
 	}

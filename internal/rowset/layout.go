@@ -195,3 +195,7 @@ const hashSize = 16
 func appendHash(dst []byte, hash xxh3.Uint128) []byte {
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, hash.Hi), hash.Lo)
 }
+
+func readHash(hash []byte) xxh3.Uint128 {
+	return xxh3.Uint128{Hi: binary.BigEndian.Uint64(hash), Lo: binary.BigEndian.Uint64(hash[8:])}
+}

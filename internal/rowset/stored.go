@@ -65,8 +65,9 @@ func (s *Stored) flush(ctx context.Context) error {
 				s.differs()
 			}
 		}
-		sum := hash.Bytes()
-		if s.key = s.completeStoredKey(s.appendIdentity(s.key[:0], row), sum[:], s.rows); !s.Whole {
+		identity := s.appendIdentity(s.key[:0], row)
+		s.key = Position(s.rows).Append(s.appendOrder(appendHash(identity, hash)))
+		if s.key = binary.BigEndian.AppendUint32(s.key, uint32(len(identity))); !s.Whole {
 			value = value[len(row):]
 		}
 		if err := s.writer.Add(s.key, value); err != nil {
@@ -74,11 +75,6 @@ func (s *Stored) flush(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (k *keyer) completeStoredKey(identity, hash []byte, serial int64) []byte {
-	key := Position(serial).Append(k.appendOrder(append(identity, hash...)))
-	return binary.BigEndian.AppendUint32(key, uint32(len(identity)))
 }
 
 // Finish ends the adding.
@@ -93,18 +89,20 @@ func (s *Stored) Finish(ctx context.Context) error {
 // first row that is surely not in the input, so that a load can start to write early. No call settles nothing.
 func (s *Stored) Watch(in *Input, differs func()) { s.watched, s.differs = in, differs }
 
-// storedCursor reads the records of stored rows in order.
+// storedCursor reads stored rows in order.
 type storedCursor interface {
-	// next returns a record that holds until the next call, or nil at the end.
-	next() (key, value []byte)
+	// next reads a row that outlasts one more call. At the end its identity is nil.
+	next(row *storedRow)
 	err() error
 }
 
 type sortedCursor struct{ *spill.Cursor }
 
-func (c sortedCursor) next() (key, value []byte) {
-	c.Next()
-	return c.Key, c.Value
+func (c sortedCursor) next(row *storedRow) {
+	if row.identity = nil; c.Next() {
+		identity, rest, _ := splitKey(c.Key)
+		row.identity, row.hash, row.order, row.value = identity, rest[:hashSize], rest[hashSize:], c.Value
+	}
 }
 
 func (c sortedCursor) err() error { return c.Err() }
@@ -113,9 +111,4 @@ func (c sortedCursor) err() error { return c.Err() }
 type storedRow struct {
 	identity, hash, order []byte
 	value                 []byte
-}
-
-func splitStored(key, value []byte) storedRow {
-	identity, rest, _ := splitKey(key)
-	return storedRow{identity: identity, hash: rest[:hashSize], order: rest[hashSize:], value: value}
 }

@@ -11,7 +11,7 @@ import (
 
 // Cursor reads a sorter's records in order. Several may read one sorter at once.
 type Cursor struct {
-	// Key and Value hold until the next call of Next.
+	// Key and Value outlast one more call of Next, so that a caller can look ahead without a copy.
 	Key, Value []byte
 
 	readers []reader
@@ -21,6 +21,8 @@ type Cursor struct {
 	depth   int
 	started bool
 	err     error
+	// warmed keeps the compiler from dropping the reads of warm.
+	warmed byte
 }
 
 // player is a reader with the first bytes in which its key can differ, which decide nearly every match.
@@ -31,13 +33,13 @@ type player struct {
 
 // Cursor returns a cursor that stands before the first record.
 func (s *Sorter) Cursor() *Cursor {
-	const leastBuffer, mostBuffer = 4 << 10, 256 << 10
-	bufferSize := min(max(s.space.runSize/max(1, len(s.runs)), leastBuffer), mostBuffer)
+	const leastBuffer, mostBuffer = 4 << 10, 128 << 10
+	bufferSize := min(max(s.space.runSize/max(1, 2*len(s.runs)), leastBuffer), mostBuffer)
 	count := max(1, len(s.runs))
 	c := &Cursor{readers: make([]reader, count), tree: make([]player, count), depth: len(s.shared)}
 	for i, r := range s.runs {
-		if c.readers[i].unread = r.memory; r.memory == nil {
-			c.readers[i] = reader{file: s.file, offset: r.offset, left: r.size, buffer: make([]byte, bufferSize)}
+		if c.readers[i] = (reader{unread: r.memory, cold: len(r.memory)}); r.memory == nil {
+			c.readers[i] = reader{file: s.file, offset: r.offset, left: r.size, buffer: make([]byte, bufferSize), other: make([]byte, bufferSize)}
 		}
 	}
 	c.tree[0] = c.play(1)
@@ -93,42 +95,67 @@ func (c *Cursor) Err() error { return c.err }
 type reader struct {
 	key, value []byte
 	unread     []byte
+	// cold is how many of the last bytes of a run in memory warm has not read.
+	cold int
 
 	file         *os.File
 	offset, left int64
-	buffer       []byte
+	// buffer has the latest record that was handed out, so more is read into other.
+	buffer, other []byte
 }
 
 func (c *Cursor) advance(index int) player {
 	r := &c.readers[index]
-	if len(r.unread) >= headerSize || c.refill(r, headerSize) {
-		keyEnd := headerSize + int(binary.LittleEndian.Uint32(r.unread))
-		end := keyEnd + int(binary.LittleEndian.Uint32(r.unread[4:]))
-		if len(r.unread) >= end || c.refill(r, end) {
-			r.key, r.value, r.unread = r.unread[headerSize:keyEnd], r.unread[keyEnd:end], r.unread[end:]
-			return player{digitsOf(r.key[c.depth:]), index}
-		}
+	if r.left > 0 && len(r.unread) < recordSize(r.unread) {
+		c.refill(r)
 	}
-	r.key, r.value = nil, nil
-	return player{math.MaxUint64, index}
+	if len(r.unread) < r.cold+warmSize/4 && r.cold > 0 {
+		c.warm(r)
+	}
+	if len(r.unread) == 0 {
+		r.key, r.value = nil, nil
+		return player{math.MaxUint64, index}
+	}
+	keyEnd, end := headerSize+int(binary.LittleEndian.Uint32(r.unread)), recordSize(r.unread)
+	r.key, r.value, r.unread = r.unread[headerSize:keyEnd], r.unread[keyEnd:end], r.unread[end:]
+	return player{digitsOf(r.key[c.depth:]), index}
 }
 
-// refill makes at least need bytes unread, unless the run is used up.
-func (c *Cursor) refill(r *reader, need int) bool {
-	if r.left == 0 {
-		return false
+const warmSize = 4 << 10
+
+// warm reads ahead in a run that is in memory. The processor does not foresee
+// reads from so many runs, but in so short a loop it waits for many at once.
+func (c *Cursor) warm(r *reader) {
+	const cacheLine = 64
+	ahead := r.unread[max(0, len(r.unread)-r.cold):]
+	ahead = ahead[:min(len(ahead), warmSize)]
+	sum := c.warmed
+	for i := 0; i < len(ahead); i += cacheLine {
+		sum += ahead[i]
 	}
-	buffer := r.buffer
-	if need > len(buffer) {
-		buffer = make([]byte, need)
+	c.warmed, r.cold = sum, min(r.cold, len(r.unread))-len(ahead)
+}
+
+// recordSize returns the size of the first record, or if even its header is not all there, of that.
+func recordSize(records []byte) int {
+	if len(records) < headerSize {
+		return headerSize
 	}
-	kept := copy(buffer, r.unread)
-	buffer = buffer[:min(int64(len(buffer)), int64(kept)+r.left)]
-	n, err := r.file.ReadAt(buffer[kept:], r.offset)
-	if err != nil {
-		c.err = fmt.Errorf("%w: %w", ErrDisk, err)
-		return false
+	return headerSize + int(binary.LittleEndian.Uint32(records)) + int(binary.LittleEndian.Uint32(records[4:]))
+}
+
+// refill makes a whole record unread, or after an error none.
+func (c *Cursor) refill(r *reader) {
+	r.buffer, r.other = r.other, r.buffer
+	for buffer := r.buffer; r.left > 0 && len(r.unread) < recordSize(r.unread); {
+		if need := recordSize(r.unread); need > len(buffer) {
+			buffer = make([]byte, need)
+		}
+		kept := copy(buffer, r.unread)
+		r.unread = buffer[:min(int64(len(buffer)), int64(kept)+r.left)]
+		n, err := r.file.ReadAt(r.unread[kept:], r.offset)
+		if r.offset, r.left = r.offset+int64(n), r.left-int64(n); err != nil {
+			c.err, r.unread, r.left = fmt.Errorf("%w: %w", ErrDisk, err), nil, 0
+		}
 	}
-	r.unread, r.offset, r.left = buffer, r.offset+int64(n), r.left-int64(n)
-	return true
 }

@@ -36,10 +36,13 @@ func TestRecordsComeBackInOrderWhateverTheMemory(t *testing.T) {
 		if left, _ := os.ReadDir(dir); len(left) > 0 {
 			t.Errorf("a killed process would leave %v", left)
 		}
-		previous := ""
-		for cursor := sorter.Cursor(); cursor.Next(); previous = string(cursor.Key) {
-			if string(cursor.Key) < previous {
-				t.Fatalf("memory %d: %q came after %q", memory, cursor.Key, previous)
+		var key, value []byte
+		for cursor := sorter.Cursor(); cursor.Next(); key, value = cursor.Key, cursor.Value {
+			if string(cursor.Key) < string(key) {
+				t.Fatalf("memory %d: %q came after %q", memory, cursor.Key, key)
+			}
+			if len(got) > 0 && got[len(got)-1] != string(key)+string(value) {
+				t.Fatalf("memory %d: record %d did not outlast the next", memory, len(got))
 			}
 			got = append(got, string(cursor.Key)+string(cursor.Value))
 		}
