@@ -89,7 +89,7 @@ func (l *load) narrow(ctx context.Context, tx pgx.Tx) (bool, error) {
 
 func (l *load) savesDigest() bool { return l.usesDigests() && l.Keep > 0 && !l.keys.InFileOrder }
 
-// digesting returns a walk that also saves a digest of its rows, which must be the input's alone.
+// digesting returns a walk that also saves a digest of its rows.
 func (l *load) digesting(walk rowset.Walk) rowset.Walk {
 	if !l.savesDigest() {
 		return walk
@@ -133,6 +133,7 @@ func (x *execution) writeWithDigests(ctx context.Context, tx pgx.Tx, loads []*lo
 	for _, l := range wanting {
 		group.Go(func() error {
 			_, err := l.digesting(rowset.Diff{Input: l.input}.Walk)(groupCtx, nil)
+			l.freeRows()
 			return l.blame(err)
 		})
 	}

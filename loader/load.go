@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -55,21 +56,33 @@ type load struct {
 }
 
 func (l *load) close() {
-	if l.keys != nil {
+	if l.closeRows(); l.keys != nil {
 		l.keys.Close()
 	}
-	if l.input != nil {
-		l.input.Close()
+	if l.rejects != nil {
 		l.rejects.close()
 	}
-	if l.differing != nil {
-		l.differing.Close()
+	if l.changes != nil {
+		l.changes.Close()
+	}
+}
+
+func (l *load) closeRows() {
+	for _, input := range []*rowset.Input{l.input, l.differing} {
+		if input != nil {
+			input.Close()
+		}
 	}
 	if l.stored != nil {
 		l.stored.Close()
 	}
-	if l.changes != nil {
-		l.changes.Close()
+}
+
+// freeRows follows the last walk. Other jobs can have the memory while the server works, and the exit need not wait for it.
+func (l *load) freeRows() {
+	const worthCollecting = 32 << 20
+	if l.closeRows(); l.run.Bytes >= worthCollecting {
+		debug.FreeOSMemory()
 	}
 }
 
@@ -150,7 +163,8 @@ func (l *load) prepare(ctx context.Context) (needed bool, err error) {
 		return false, err
 	}
 	occupied := l.mode == config.Upsert || l.place == nil || !l.place.NeedsPartition()
-	if occupied && len(l.shape.Key) == 0 {
+	// Partitions are often made ahead of time.
+	if occupied && (len(l.shape.Key) == 0 || l.mode == config.Swap && l.history.Same == nil) {
 		if occupied, err = l.dayScope().Any(ctx, l.session); err != nil {
 			return false, err
 		}

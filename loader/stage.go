@@ -22,14 +22,24 @@ type beginBuild func(rows rowset.Walk)
 func (l *load) stage(ctx context.Context, conn *pgx.Conn) error {
 	group, groupCtx := errgroup.WithContext(ctx)
 	var once sync.Once
+	copied := make(chan struct{})
 	begin := func(rows rowset.Walk) {
-		once.Do(func() { group.Go(func() error { return l.build(groupCtx, conn, rows) }) })
+		once.Do(func() { group.Go(func() error { return l.build(groupCtx, conn, rows, copied) }) })
 	}
-	group.Go(func() error {
+	group.Go(func() (err error) {
 		if l.trace || l.takesStoredValues() {
-			return l.compareFirst(groupCtx, conn, begin)
+			err = l.readBothFirst(groupCtx, conn, begin)
+		} else {
+			err = l.readInputFirst(groupCtx, begin)
 		}
-		return l.compareAside(groupCtx, begin)
+		if err == nil && l.run.Changes() > 0 {
+			select {
+			case <-copied:
+				l.freeRows()
+			case <-groupCtx.Done():
+			}
+		}
+		return err
 	})
 	err := group.Wait()
 	if l.stream.flowing() && (db.Is(err, uniqueViolation) || err == nil && l.stages[0].Stamp.Rows != l.tally.Remaining()) {
@@ -48,8 +58,8 @@ func (l *load) takesStoredValues() bool {
 	return l.stored != nil && (len(l.shape.Kept) > 0 || l.layout.Defaults != nil)
 }
 
-// compareFirst is for a stage whose rows are known only when the comparison has ended.
-func (l *load) compareFirst(ctx context.Context, conn *pgx.Conn, begin beginBuild) error {
+// readBothFirst is for a stage whose rows depend on the old day.
+func (l *load) readBothFirst(ctx context.Context, conn *pgx.Conn, begin beginBuild) error {
 	if l.stored != nil && l.MaxRejects != (config.RejectLimit{}) {
 		l.stored.Whole = true
 	}
@@ -65,12 +75,12 @@ func (l *load) compareFirst(ctx context.Context, conn *pgx.Conn, begin beginBuil
 			return err
 		}
 	}
-	return l.compareThenBuild(ctx, begin, l.diff().Walk)
+	return l.compareWhileCopying(ctx, begin)
 }
 
-// compareAside leaves the old day until the input is read. Reading takes every
+// readInputFirst leaves the old day until the input is read. Reading takes every
 // core, but a COPY takes one, so the comparison then costs next to no time.
-func (l *load) compareAside(ctx context.Context, begin beginBuild) error {
+func (l *load) readInputFirst(ctx context.Context, begin beginBuild) error {
 	if l.mayStream() {
 		l.stream = newStream(begin)
 	}
@@ -81,53 +91,53 @@ func (l *load) compareAside(ctx context.Context, begin beginBuild) error {
 		l.clock.enter("compare", 0)
 	}
 	// The stored rows that bad ones would have replaced go into the stage.
-	spares := l.stored != nil && l.run.Rejected > 0 && !l.stream.flowing()
-	if !spares {
-		if counted, err := l.compareUnread(ctx, begin); counted || err != nil {
+	if l.stored != nil && l.run.Rejected > 0 && !l.stream.flowing() {
+		l.stored.Whole = true
+	}
+	if l.stored == nil || l.stored.Whole {
+		if err := l.readOldPartition(ctx); err != nil {
 			return err
 		}
+		return l.compareWhileCopying(ctx, begin)
 	}
-	rows := l.digesting(rowset.Diff{Input: l.input}.Walk)
-	switch {
-	case spares:
-		l.stored.Whole, rows = true, l.diff().Walk
-	case l.outgrown():
-		begin(rows)
-	case l.watchesStored():
-		l.stored.Watch(l.input, func() { begin(rows) })
-	}
-	if err := l.readOldPartition(ctx); err != nil {
+	var tally rowset.Tally
+	stands, err := l.consultDigest(ctx, l.Pool, func(diff rowset.Diff) (err error) {
+		tally, err = l.countWhileCopying(ctx, diff, begin)
 		return err
+	})
+	switch {
+	case err != nil:
+		return err
+	case stands:
+		return l.count(tally)
 	}
-	return l.compareThenBuild(ctx, begin, rows)
+	return l.compareAside(ctx, begin)
 }
 
-func (l *load) compareThenBuild(ctx context.Context, begin beginBuild, rows rowset.Walk) error {
-	err := l.compare(ctx, nil)
+// compareAside reads the old day while the input is copied, from the first sign that they differ.
+func (l *load) compareAside(ctx context.Context, begin beginBuild) error {
+	differs := func() { begin(l.digesting(rowset.Diff{Input: l.input}.Walk)) }
+	if l.outgrown() {
+		differs()
+	} else if l.watchesStored() {
+		l.stored.Watch(l.input, differs)
+	}
+	err := l.readOldPartition(ctx)
+	if err == nil {
+		err = l.compare(ctx, nil)
+	}
 	if err == nil && l.run.Changes() > 0 {
-		begin(rows)
+		differs()
 	}
 	return err
 }
 
-// compareUnread counts without reading the old day, if there is none or its digest stands.
-func (l *load) compareUnread(ctx context.Context, begin beginBuild) (counted bool, err error) {
-	var tally rowset.Tally
-	compare := func(diff rowset.Diff) (err error) {
-		tally, err = l.countWhileCopying(ctx, diff, begin)
+func (l *load) compareWhileCopying(ctx context.Context, begin beginBuild) error {
+	tally, err := l.countWhileCopying(ctx, l.diff(), begin)
+	if err != nil {
 		return err
 	}
-	if counted = l.stored == nil; counted {
-		if err = l.guardRollback(l.stamp); err == nil {
-			err = compare(l.diff())
-		}
-	} else {
-		counted, err = l.consultDigest(ctx, l.Pool, compare)
-	}
-	if !counted || err != nil {
-		return false, err
-	}
-	return true, l.count(tally)
+	return l.count(tally)
 }
 
 // countWhileCopying makes one walk serve the stage, the counts and the next digest.
@@ -190,7 +200,7 @@ func (l *load) newStage(place *partition.Place) *partition.Stage {
 	return stage
 }
 
-func (l *load) build(ctx context.Context, conn *pgx.Conn, walk rowset.Walk) error {
+func (l *load) build(ctx context.Context, conn *pgx.Conn, walk rowset.Walk, copied chan<- struct{}) error {
 	stage, rows := l.newStage(l.place), l.outcome(l.diff())
 	rows.Walk = walk
 	many := l.stream.flowing()
@@ -209,6 +219,7 @@ func (l *load) build(ctx context.Context, conn *pgx.Conn, walk rowset.Walk) erro
 	if err := stage.Copy(ctx, conn, rows); err != nil {
 		return err
 	}
+	close(copied)
 	l.clock.enter("index", 0)
 	return stage.Index(ctx, conn, builders)
 }

@@ -137,7 +137,7 @@ func (p *Patch) Lookup(ctx context.Context, tx pgx.Tx, scope Scope, input *rowse
 }
 
 // Want notes the key of a stored row that will be written.
-func (p *Patch) Want(key []byte) error { return p.wanted.addAt(rowset.Position(p.wanted.rows), key) }
+func (p *Patch) Want(key []byte) error { return p.wanted.append(key) }
 
 // Wanted returns the rows of scope whose keys have been noted.
 func (p *Patch) Wanted(ctx context.Context, tx pgx.Tx, scope Scope) (Scope, error) {

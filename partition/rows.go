@@ -12,7 +12,6 @@ import (
 	"warehouse-loader/internal/db"
 	"warehouse-loader/internal/pgcopy"
 	"warehouse-loader/internal/rowset"
-	"warehouse-loader/internal/spill"
 	"warehouse-loader/internal/table"
 )
 
@@ -170,94 +169,4 @@ func (r Reading) Read(ctx context.Context, conn *pgx.Conn, stored *rowset.Stored
 		return stamp, err
 	}
 	return stamp, stored.Finish(ctx)
-}
-
-// Outcome is the rows that a load leaves: the input's, with what they keep of the stored ones.
-type Outcome struct {
-	Shape Shape
-	// Diff was read with the kept columns, unless it has no stored rows.
-	Diff  rowset.Diff
-	Space *spill.Space
-	// Walk gives the rows, as that of Diff does.
-	Walk rowset.Walk
-	// Progress, if set, is told of rows as they are sent.
-	Progress func(rows int64)
-}
-
-// copyTo sends the rows to target. Stored rows bring their kept values and new rows
-// take defaults, which needs one COPY for each. With traced, see Preview.
-func (o Outcome) copyTo(ctx context.Context, conn *pgx.Conn, target, options string, traced bool) (int64, error) {
-	send := func(kept []table.Column, touched []byte, wanted func(rowset.Kind) bool) (int64, error) {
-		names := table.Names(slices.Concat(o.Shape.Supplied, kept))
-		if traced {
-			names = append(names, positionColumn, changedColumn)
-		}
-		statement := fmt.Sprintf("copy %s (%s) from stdin (format binary%s)", target, db.Idents("", names), options)
-		return pgcopy.CopyIn(ctx, conn.PgConn(), statement, func(w *pgcopy.Writer) error {
-			var tail []byte
-			return o.inOrder(ctx, func(c *rowset.Change) ([]byte, bool) {
-				if c.Kind == rowset.Delete || !wanted(c.Kind) {
-					return nil, false
-				}
-				tail = tail[:0]
-				values := c.Extra[:pgcopy.Size(c.Extra, len(kept))]
-				if touched != nil && c.Kind == rowset.Update {
-					tail, values = append(tail, touched...), values[pgcopy.FieldSize(values):]
-				}
-				if tail = append(tail, values...); traced {
-					tail = appendTrace(tail, c)
-				}
-				return tail, true
-			}, func(row, tail []byte) error { return w.Row(len(names), row, tail) })
-		})
-	}
-	if len(o.Shape.Kept) == 0 || o.Diff.Stored == nil {
-		return send(nil, nil, func(rowset.Kind) bool { return true })
-	}
-	var touched []byte
-	if o.Shape.Touch != "" {
-		var err error
-		if touched, err = Evaluate(ctx, conn, o.Shape.Zone, o.Shape.Kept[0], o.Shape.Touch); err != nil {
-			return 0, err
-		}
-		if _, err := conn.Exec(ctx, o.Shape.setZone()); err != nil {
-			return 0, err
-		}
-	}
-	stayed, err := send(o.Shape.Kept, touched, func(kind rowset.Kind) bool { return kind != rowset.Insert })
-	if err != nil {
-		return 0, err
-	}
-	added, err := send(nil, nil, func(kind rowset.Kind) bool { return kind == rowset.Insert })
-	return stayed + added, err
-}
-
-// inOrder writes the chosen rows in key order, in which the key's index builds
-// fastest. Rows without a key keep the order of their files.
-func (o Outcome) inOrder(ctx context.Context, choose func(*rowset.Change) (tail []byte, ok bool), write func(row, tail []byte) error) error {
-	var sent int64
-	counted := func(row, tail []byte) error {
-		const step = 1 << 14
-		if sent++; sent%step == 0 && o.Progress != nil {
-			o.Progress(step)
-		}
-		return write(row, tail)
-	}
-	byPosition := newSpool(o.Space)
-	defer byPosition.close()
-	reorder := o.Diff.Input.ByContent()
-	_, err := o.Walk(ctx, func(c *rowset.Change) error {
-		switch tail, ok := choose(c); {
-		case !ok:
-			return nil
-		case reorder:
-			return byPosition.addAt(c.Position, c.Row, tail)
-		default:
-			return counted(c.Row, tail)
-		}
-	})
-	if err != nil {
-		return err
-	}
-	return byPosition.each(func(row []byte) error { return counted(row, nil) })
 }

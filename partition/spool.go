@@ -35,6 +35,8 @@ func (s *spool) addAt(position rowset.Position, parts ...[]byte) error {
 	return s.add(s.key, parts...)
 }
 
+func (s *spool) append(parts ...[]byte) error { return s.addAt(rowset.Position(s.rows), parts...) }
+
 func (s *spool) each(visit func(row []byte) error) error {
 	if err := s.writer.Close(); err != nil {
 		return err
