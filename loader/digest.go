@@ -64,7 +64,10 @@ func (l *load) consultDigest(ctx context.Context, q db.Querier, compare func(row
 	if stampErr := group.Wait(); stampErr != nil || errors.Is(err, rowset.ErrTooWide) {
 		return false, stampErr
 	}
-	return err == nil && l.digests.found.Describes(l.stamp), err
+	if stands = err == nil && l.digests.found.Describes(l.stamp); stands {
+		l.note("compared with the digest")
+	}
+	return stands, err
 }
 
 // narrow has the digest settle the rows that stay as they are, and reports whether that leaves only a few to compare.

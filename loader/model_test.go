@@ -117,6 +117,16 @@ func (s *scenario) file() string {
 	return strings.Join(lines, "\n") + "\n"
 }
 
+// revise changes a line or two of a file whose rows have no line break.
+func (s *scenario) revise(file string) string {
+	lines, others := strings.SplitAfter(file, "\n"), strings.SplitAfter(s.file(), "\n")
+	if strings.Contains(file+strings.Join(others, ""), "two\n") {
+		return file
+	}
+	at := 1 + s.random.IntN(len(lines)-2)
+	return strings.Join(slices.Replace(lines, at, at+s.random.IntN(2), others[1]), "")
+}
+
 // model applies a file to the table called want in plain SQL, and returns the counts.
 func (s *scenario) model(f *loadertest.Fixture, want, file string, upsert bool) string {
 	all, key := strings.Join(s.names, ", "), strings.Join(s.key, ", ")
@@ -153,7 +163,7 @@ func (s *scenario) model(f *loadertest.Fixture, want, file string, upsert bool) 
 
 func TestRandomLoadsEqualAPlainSQLModel(t *testing.T) {
 	f := loadertest.New(t, modelTypes)
-	// So little memory that most sorts spill.
+	// So little memory that most sorts spill, and that these few rows get digests and streams.
 	f.Loader = loadertest.NewLoader(t, f.URL, 2<<10)
 	for seed := range uint64(40) {
 		for _, mode := range allModes {
@@ -187,8 +197,10 @@ func (s *scenario) play(f *loadertest.Fixture, name string, mode config.Mode) {
 	var files []string
 	for step := range 5 {
 		file := s.file()
-		if step > 0 && s.random.IntN(3) == 0 {
-			file = files[len(files)-1]
+		if step > 0 && s.random.IntN(3) > 0 {
+			if file = files[len(files)-1]; s.random.IntN(3) > 0 {
+				file = s.revise(file)
+			}
 		}
 		if step > 0 && s.random.IntN(4) == 0 {
 			edit := "update %s set v0 = null"

@@ -67,6 +67,7 @@ func (l *load) offer(ctx context.Context, batch *pgcopy.Batch) error {
 			return
 		}
 		l.input.Divert(func(batch *pgcopy.Batch) error { return s.pass(ctx, batch) })
+		l.note("streaming")
 		l.clock.enter("copy", l.run.Bytes)
 		s.on.Store(true)
 		s.begin(s.drain)

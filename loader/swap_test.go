@@ -41,7 +41,7 @@ func TestAStageThatWasBegunEarlyIsPublishedOnlyIfTheDayChanges(t *testing.T) {
 	partition := f.Query("select 't_20260906'::regclass::oid")
 	f.ExpectCounts(f.Load(s, file+"0,a\n"), "unchanged 60000, duplicates 1")
 	f.Expect("select 't_20260906'::regclass::oid", partition)
-	f.Expect("select relname from pg_class where relnamespace = 'loader_stage'::regnamespace")
+	f.Expect("select relname from pg_class where relname like 'stage%'")
 
 	f.ExpectCounts(f.Load(s, file+"0,a\n60000,late\n"), "inserted 1, unchanged 60000, duplicates 1")
 	f.ExpectCounts(f.Load(s, file+"60000,last\n"), "updated 1, unchanged 60000")
