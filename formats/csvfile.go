@@ -103,7 +103,11 @@ func (in *csvInput) read(ctx context.Context, f *fileRead, submit func(task) err
 	})
 }
 
-// rescan reads the file once more, and calls each with every row that fits the header and is not blank.
+func (in *csvInput) isData(fields []csv.Field) bool {
+	return in.fits(fields) && countFilled(fields) > 0
+}
+
+// rescan reads the file once more, and calls each with every row of data.
 func (in *csvInput) rescan(ctx context.Context, each func(*csv.Scanner)) error {
 	// The caller may hold the last decompressor's place, or that of a long row.
 	o := in.opening
@@ -122,7 +126,7 @@ func (in *csvInput) rescan(ctx context.Context, each func(*csv.Scanner)) error {
 	return again.split(ctx, make(chan struct{}, 1), func(text []byte, line int64, release func()) error {
 		defer release()
 		for scanner.Reset(in.dialect, text, line); scanner.Next(); {
-			if in.fits(scanner.Fields) && countFilled(scanner.Fields) > 0 {
+			if in.isData(scanner.Fields) {
 				each(&scanner)
 			}
 		}

@@ -180,7 +180,7 @@ func (c *rowReader) examine(r *rows, s *csv.Scanner) (*rows, error) {
 		}
 		return r.misfit(fault.Reject{Value: shown(s.Text()), Cause: cause}), nil
 	}
-	if hasTotalsLabel(fields) {
+	if hasTotalsLabel(fields) && !c.dataFollows(s) {
 		switch line, err := c.totalsLine(); {
 		case err != nil:
 			return nil, err

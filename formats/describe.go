@@ -116,9 +116,7 @@ func (s *profiler) Rows(_, _ int, batch *pgcopy.Batch) error {
 	for row := range batch.Ends {
 		fields = pgcopy.Split(fields[:0], batch.Row(row))
 		for i, p := range s.profiles {
-			if value := fields[i][4:]; p.possible != 0 && !isNullWord(value) && !isAmong(value, s.options.Nulls) {
-				p.see(value)
-			}
+			p.consider(fields[i][4:], s.options.Nulls)
 		}
 	}
 	if time.Now().After(s.deadline) {

@@ -7,7 +7,6 @@ import (
 
 	"warehouse-loader/internal/config"
 	"warehouse-loader/internal/day"
-	"warehouse-loader/internal/fault"
 	"warehouse-loader/internal/pgcopy"
 	"warehouse-loader/internal/source"
 	"warehouse-loader/internal/table"
@@ -52,12 +51,7 @@ type Field struct {
 }
 
 // BadRow is a row that cannot be loaded.
-type BadRow struct {
-	// Rejects has one entry for each bad value, or one for the whole row.
-	Rejects []fault.Reject
-	// Row has every field, NULL where none could be read, so that its key can be found.
-	Row []byte
-}
+type BadRow = pgcopy.BadRow
 
 // Sink takes the rows. Each worker calls it from its own goroutine, and reuses
 // what it passed once the call returns. An error ends the read.

@@ -26,9 +26,7 @@ func (in *csvInput) consultLeftOut(ctx context.Context, f *fileRead) error {
 	}
 	err := in.rescan(ctx, func(s *csv.Scanner) {
 		for i, p := range profiles {
-			if value := s.Fields[i].Value; p.possible != 0 && !isNullWord(value) && !isAmong(value, in.spec.CSV.Nulls) {
-				p.see(value)
-			}
+			p.consider(s.Fields[i].Value, in.spec.CSV.Nulls)
 		}
 	})
 	var shown spelling.Facts

@@ -82,7 +82,8 @@ func (in *parquetInput) describe(ctx context.Context) ([]Described, error) {
 			continue
 		}
 		columns = append(columns, Described{Name: name, Type: types[i]})
-		if isMomentType(types[i]) || slices.Contains([]string{"integer", "bigint", "text"}, types[i]) {
+		// Which days a timestamptz falls on depends on the zone.
+		if slices.Contains([]string{"date", "timestamp", "integer", "bigint", "text"}, types[i]) {
 			dated = append(dated, name)
 		}
 	}

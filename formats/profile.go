@@ -47,9 +47,9 @@ type profile struct {
 	// days has the range of the days, when read with the day first and with the month first.
 	days [2]dayRange
 
-	reader   spelling.Reader
-	encoders map[uint32]*pgcopy.Encoder
-	field    []byte
+	reader      spelling.Reader
+	encoders    map[uint32]*pgcopy.Encoder
+	field, last []byte
 }
 
 type dayRange struct{ first, last day.Day }
@@ -76,6 +76,14 @@ func (p *profile) encodes(oid uint32, text []byte) bool {
 	var err error
 	p.field, err = p.encoders[oid].Text(p.field[:0], text)
 	return err == nil
+}
+
+// consider sees a value if it could show anything new.
+func (p *profile) consider(value []byte, nulls []string) {
+	if p.possible != 0 && !bytes.Equal(value, p.last) && !isNullWord(value) && !isAmong(value, nulls) {
+		p.last = append(p.last[:0], value...)
+		p.see(value)
+	}
 }
 
 // see takes a value that is not blank. No value belongs to two families.

@@ -16,8 +16,8 @@ import (
 const (
 	// magicSize covers the signature of every format.
 	magicSize = 16
-	// readAhead is what a file may fetch while it waits for a decompressor.
-	readAhead = 128 << 10
+	// readSize is the most that is asked of the source for a small read.
+	readSize = 128 << 10
 	// maxWindow is zstd's own default limit, and what its --long needs.
 	maxWindow = 128 << 20
 )
@@ -67,7 +67,7 @@ func openStream(ctx context.Context, o opening) (*stream, error) {
 		return nil, err
 	}
 	s := &stream{stored: &storedReader{Reader: body, progress: o.progress}, closers: []func(){func() { _ = body.Close() }}}
-	buffered := bufio.NewReaderSize(s.stored, int(min(readAhead, max(4096, o.file.Size))))
+	buffered := bufio.NewReaderSize(s.stored, int(min(readSize, max(4096, o.file.Size))))
 	s.Reader = buffered
 	s.start, _ = buffered.Peek(magicSize)
 	if err = s.stored.err; err == nil {

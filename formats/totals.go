@@ -27,6 +27,16 @@ func hasTotalsLabel(fields []csv.Field) bool {
 	})
 }
 
+// dataFollows reports whether the scanner's own text shows that its row is not the last.
+func (in *csvInput) dataFollows(s *csv.Scanner) bool {
+	for ahead := s.Ahead(); ahead.Next(); {
+		if in.isData(ahead.Fields) {
+			return true
+		}
+	}
+	return false
+}
+
 // findTotals returns the line of the file's row of totals, or 0.
 func (in *csvInput) findTotals(ctx context.Context) (line int64, err error) {
 	// The file's decimal mark may not be known yet, so there are sums for both.

@@ -99,7 +99,7 @@ func (w *worker) deliver(ctx context.Context, f *fileRead) error {
 		for i := range row.Rejects {
 			f.place(&row.Rejects[i])
 		}
-		if err := w.reading.Sink.Bad(w.id, f.index, BadRow(row)); err != nil {
+		if err := w.reading.Sink.Bad(w.id, f.index, row); err != nil {
 			return err
 		}
 	}

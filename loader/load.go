@@ -90,7 +90,9 @@ func (l *load) warn(format string, args ...any) {
 	l.warnings = append(l.warnings, fmt.Sprintf(format, args...))
 }
 
-func (l *load) note(step string) { l.Log.Debug().Str("table", l.Label).Stringer("day", l.Day).Msg(step) }
+func (l *load) note(step string) {
+	l.Log.Debug().Str("table", l.Label).Stringer("day", l.Day).Msg(step)
+}
 
 // blame says which table of a group an error is about.
 func (l *load) blame(err error) error {

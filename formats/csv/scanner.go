@@ -73,6 +73,11 @@ func (s *Scanner) Text() []byte { return bytes.TrimRight(s.data[s.start:s.next],
 // Rest returns the offset and the line at which the next row begins.
 func (s *Scanner) Rest() (offset int, line int64) { return s.next, s.nextLine }
 
+// Ahead returns a scanner of the rows after the current one.
+func (s *Scanner) Ahead() *Scanner {
+	return &Scanner{dialect: s.dialect, data: s.data, next: s.next, nextLine: s.nextLine}
+}
+
 // Next moves to the next row, and reports whether there is one.
 func (s *Scanner) Next() bool {
 	data, at := s.data, s.next

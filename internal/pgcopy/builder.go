@@ -15,9 +15,9 @@ const causeNull = "has no value, but the column is NOT NULL; fill it in, or allo
 
 // BadRow is a row with values that cannot be loaded.
 type BadRow struct {
-	// Rejects have their Line, Column, Value and Cause set.
+	// Rejects has one entry for each bad value, or one for the whole row.
 	Rejects []fault.Reject
-	// Row has every field, NULL where the value is bad.
+	// Row has every field, NULL where the value is bad, so that its key can be found.
 	Row []byte
 }
 
@@ -118,18 +118,6 @@ func (b *Builder) leave(g gap) {
 
 // Size returns about how much memory the rows take, with the texts of bad and deferred values.
 func (b *Builder) Size() int { return len(b.Data) + b.gapSize }
-
-// DropRow takes back the fields appended since the last EndRow.
-func (b *Builder) DropRow() {
-	end := 0
-	if len(b.Ends) > 0 {
-		end = b.Ends[len(b.Ends)-1]
-	}
-	for len(b.gaps) > 0 && b.gaps[len(b.gaps)-1].at >= end {
-		b.gaps = b.gaps[:len(b.gaps)-1]
-	}
-	b.Data = b.Data[:end]
-}
 
 // Reset empties the builder and keeps its memory.
 func (b *Builder) Reset() {

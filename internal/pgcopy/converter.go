@@ -36,8 +36,8 @@ type Converted struct {
 	Cause string
 }
 
-// Convert reads texts as values of one type, in a number of round trips that does not depend on
-// them. The field of a type without a binary form holds the server's text for it.
+// Convert reads texts as values of one type, in one round trip if all are good.
+// The field of a type without a binary form holds the server's text for it.
 func (c *Converter) Convert(ctx context.Context, t table.Type, texts []string) ([]Converted, error) {
 	if c == nil {
 		return nil, fmt.Errorf("converting to %s needs a database", t.BaseSQL)
@@ -47,29 +47,22 @@ func (c *Converter) Convert(ctx context.Context, t table.Type, texts []string) (
 		return nil, err
 	}
 	defer release()
-	results := make([]Converted, len(texts))
-	err = pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
-		parts, err := c.makeupOf(ctx, tx, t.OID)
-		if err != nil {
-			return err
-		}
-		job := conversion{tx: tx, typ: t}
-		for i, text := range texts {
-			if err = checkText([]byte(text)); err == nil {
-				text, err = parts.prepare(text, c.zone.String() == "UTC")
-			}
-			if err != nil {
-				results[i].Cause = err.Error()
-				continue
-			}
-			job.texts, job.results = append(job.texts, text), append(job.results, &results[i])
-		}
-		if _, err := tx.Exec(ctx, settings, c.zone.String()); err != nil {
-			return err
-		}
-		return job.run(ctx)
-	})
+	parts, err := c.makeupOf(ctx, conn, t.OID)
 	if err != nil {
+		return nil, fmt.Errorf("converting values to %s: %w", t.BaseSQL, err)
+	}
+	results, job := make([]Converted, len(texts)), conversion{conn: conn, typ: t, zone: c.zone.String()}
+	for i, text := range texts {
+		if err = checkText([]byte(text)); err == nil {
+			text, err = parts.prepare(text, job.zone == "UTC")
+		}
+		if err != nil {
+			results[i].Cause = err.Error()
+			continue
+		}
+		job.texts, job.results = append(job.texts, text), append(job.results, &results[i])
+	}
+	if err := job.run(ctx); err != nil {
 		return nil, fmt.Errorf("converting values to %s: %w", t.BaseSQL, err)
 	}
 	return results, nil
@@ -91,11 +84,11 @@ with recursive parts(oid) as (
 )
 select array_agg(oid), bool_or(typtype = 'c') from parts join pg_type using (oid)`
 
-func (c *Converter) makeupOf(ctx context.Context, tx pgx.Tx, oid uint32) (m makeup, err error) {
+func (c *Converter) makeupOf(ctx context.Context, conn *pgx.Conn, oid uint32) (m makeup, err error) {
 	if known, ok := c.makeups.Load(oid); ok {
 		return known.(makeup), nil
 	}
-	if err = tx.QueryRow(ctx, makeupQuery, oid).Scan(&m.oids, &m.composite); err == nil {
+	if err = conn.QueryRow(ctx, makeupQuery, oid).Scan(&m.oids, &m.composite); err == nil {
 		c.makeups.Store(oid, m)
 	}
 	return m, err
@@ -103,14 +96,15 @@ func (c *Converter) makeupOf(ctx context.Context, tx pgx.Tx, oid uint32) (m make
 
 // conversion is the texts that still lack a result.
 type conversion struct {
-	tx      pgx.Tx
+	conn    *pgx.Conn
+	zone    string
 	typ     table.Type
 	texts   []string
 	results []*Converted
 }
 
 func (c *conversion) run(ctx context.Context) error {
-	err := pgx.BeginFunc(ctx, c.tx, func(pgx.Tx) error { return c.encode(ctx) })
+	err := c.encode(ctx)
 	if _, refused := errors.AsType[*pgconn.PgError](err); !refused {
 		return err
 	}
@@ -165,15 +159,22 @@ func (c *conversion) encode(ctx context.Context) error {
 		format = pgx.BinaryFormatCode
 	}
 	query := "select " + c.reading("item") + " from json_array_elements_text($1) with ordinality as items(item, n) order by n"
-	rows := c.tx.Conn().PgConn().ExecParams(ctx, query, [][]byte{c.parameter()}, nil, nil, []int16{format})
+	// A batch is one transaction, and one round trip.
+	batch := &pgconn.Batch{}
+	batch.ExecParams(settings, [][]byte{[]byte(c.zone)}, nil, nil, nil)
+	batch.ExecParams(query, [][]byte{c.parameter()}, nil, nil, []int16{format})
+	answers := c.conn.PgConn().ExecBatch(ctx, batch)
 	var fields []byte
-	for i := 0; rows.NextRow(); i++ {
-		start := len(fields)
-		fields = AppendField(fields, rows.Values()[0])
-		c.results[i].Field = fields[start:len(fields):len(fields)]
+	for converted := false; answers.NextResult(); converted = true {
+		rows := answers.ResultReader()
+		for i := 0; converted && rows.NextRow(); i++ {
+			start := len(fields)
+			fields = AppendField(fields, rows.Values()[0])
+			c.results[i].Field = fields[start:len(fields):len(fields)]
+		}
+		_, _ = rows.Close() // The batch has its error too.
 	}
-	_, err := rows.Close()
-	return err
+	return answers.Close()
 }
 
 // findBad tries each text on its own. A DO block needs no privilege and leaves nothing behind, but
@@ -198,14 +199,13 @@ end`
 // dropBad gives the bad texts their causes and keeps the rest.
 func (c *conversion) dropBad(ctx context.Context) error {
 	block := strings.NewReplacer(`\`, `\\`, `'`, `''`).Replace(fmt.Sprintf(findBad, c.reading("item")))
-	if _, err := c.tx.Exec(ctx, "select set_config('loader.texts', $1, true) is null", string(c.parameter())); err != nil {
-		return err
-	}
-	if _, err := c.tx.Exec(ctx, "do E'"+block+"'"); err != nil {
-		return err
-	}
 	var reasons map[int]string
-	if err := c.tx.QueryRow(ctx, "select current_setting('loader.texts')::json").Scan(&reasons); err != nil {
+	batch := &pgx.Batch{}
+	batch.Queue(settings, c.zone)
+	batch.Queue("select set_config('loader.texts', $1, true) is null", string(c.parameter()))
+	batch.Queue("do E'" + block + "'")
+	batch.Queue("select current_setting('loader.texts')::json").QueryRow(func(row pgx.Row) error { return row.Scan(&reasons) })
+	if err := c.conn.SendBatch(ctx, batch).Close(); err != nil {
 		return err
 	}
 	good := 0

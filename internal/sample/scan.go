@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -61,7 +63,7 @@ func (s *Sample) scan(ctx context.Context, by *Column, key []*Column, zone *time
 func (s *Sample) read(ctx context.Context, sink *scanner, zone *time.Location, columns []table.Column) error {
 	// No server is at hand to judge an unusual value.
 	noServer := func(context.Context) (*pgx.Conn, func(), error) { return nil, nil, fault.Refusef(badRow) }
-	job := formats.Job{Files: s.files, Spec: formats.Spec{CSV: s.csv, Zone: zone}, Workers: 1, Converter: pgcopy.NewConverter(noServer, zone), Sink: sink}
+	job := formats.Job{Files: s.files, Spec: formats.Spec{CSV: s.csv, Zone: zone}, Workers: min(runtime.GOMAXPROCS(0), 4), Converter: pgcopy.NewConverter(noServer, zone), Sink: sink}
 	for _, column := range columns {
 		column.Type.Typmod, column.Type.Binary, column.Type.SQL = -1, true, column.Type.Name
 		job.Spec.Columns, job.Fields = append(job.Spec.Columns, column), append(job.Fields, formats.Field{Column: column})
@@ -81,7 +83,9 @@ func (s *Sample) read(ctx context.Context, sink *scanner, zone *time.Location, c
 type scanner struct {
 	calendar *partition.Calendar
 	// causes say what a bad value means in each column that needs one.
-	causes      map[string]string
+	causes map[string]string
+
+	mutex       sync.Mutex
 	first, last day.Day
 }
 
@@ -89,12 +93,11 @@ func (s *scanner) Rows(_, _ int, batch *pgcopy.Batch) error {
 	if s.calendar == nil {
 		return nil
 	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
 	for row := range batch.Ends {
 		field, _ := pgcopy.Cut(batch.Row(row))
-		value := int64(int8(field[4]))
-		for _, b := range field[5:] {
-			value = value<<8 | int64(b)
-		}
+		value, _ := pgcopy.ReadInt(field)
 		d, ok := s.calendar.DayOf(value)
 		if !ok {
 			return fault.Refusef("%s", s.causes[s.calendar.Column.Name])

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"gocloud.dev/blob"
+	"golang.org/x/sync/errgroup"
 
 	"warehouse-loader/internal/fault"
 )
@@ -119,8 +120,11 @@ func (*bucket) glob(location string) (selection, bool) { return globFrom(locatio
 
 func (b *bucket) files(ctx context.Context, s selection) ([]File, error) {
 	found := map[string]File{}
-	if err := b.walk(ctx, s, "", found); err != nil {
-		return nil, err
+	for folders := []string{""}; len(folders) > 0; {
+		var err error
+		if folders, err = b.listLevel(ctx, s, folders, found); err != nil {
+			return nil, err
+		}
 	}
 	for key := range found {
 		for at, sign := range key {
@@ -132,31 +136,46 @@ func (b *bucket) files(ctx context.Context, s selection) ([]File, error) {
 	return slices.Collect(maps.Values(found)), nil
 }
 
-// walk goes level by level while the pattern can rule folders out, so that
-// lake/*/dt=2026-09-06 does not list every other day.
-func (b *bucket) walk(ctx context.Context, s selection, folder string, found map[string]File) error {
-	options := blob.ListOptions{Prefix: s.base + folder}
-	depth := strings.Count(folder, "/")
-	if depth < len(s.levels) {
-		level := s.levels[depth] + "*"
-		options.Prefix += level[:strings.IndexAny(level, globSigns)]
-		options.Delimiter = "/"
+// listLevel adds the files of some folders to found, and returns their subfolders. A listing goes level by
+// level while the pattern can rule folders out, so that lake/*/dt=2026-09-06 does not list every other day.
+func (b *bucket) listLevel(ctx context.Context, s selection, folders []string, found map[string]File) (deeper []string, err error) {
+	const listingsAtOnce = 16
+	var noting sync.Mutex
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(listingsAtOnce)
+	for _, folder := range folders {
+		options := blob.ListOptions{Prefix: s.base + folder}
+		depth := strings.Count(folder, "/")
+		if depth < len(s.levels) {
+			level := s.levels[depth] + "*"
+			options.Prefix += level[:strings.IndexAny(level, globSigns)]
+			options.Delimiter = "/"
+		}
+		group.Go(func() error {
+			return b.each(ctx, options, func(object *blob.ListObject) {
+				noting.Lock()
+				defer noting.Unlock()
+				switch relative := strings.TrimPrefix(object.Key, s.base); {
+				case !object.IsDir && s.takes(relative):
+					found[object.Key] = b.fileOf(object)
+				case object.IsDir && s.mayHold(strings.TrimSuffix(strings.TrimPrefix(relative, folder), "/"), depth):
+					deeper = append(deeper, relative)
+				}
+			})
+		})
 	}
+	err = group.Wait()
+	return deeper, err
+}
+
+func (b *bucket) each(ctx context.Context, options blob.ListOptions, visit func(*blob.ListObject)) error {
 	for token := blob.FirstPageToken; len(token) > 0; {
 		objects, next, err := b.page(ctx, token, pageSize, options)
 		if err != nil {
 			return err
 		}
 		for _, object := range objects {
-			relative := strings.TrimPrefix(object.Key, s.base)
-			switch {
-			case !object.IsDir && s.takes(relative):
-				found[object.Key] = b.fileOf(object)
-			case object.IsDir && s.mayHold(strings.TrimSuffix(strings.TrimPrefix(relative, folder), "/"), depth):
-				if err := b.walk(ctx, s, relative, found); err != nil {
-					return err
-				}
-			}
+			visit(object)
 		}
 		token = next
 	}
@@ -165,7 +184,7 @@ func (b *bucket) walk(ctx context.Context, s selection, folder string, found map
 
 func (b *bucket) fileOf(listed *blob.ListObject) File {
 	o := &object{bucket: b, key: listed.Key, size: listed.Size}
-	o.tag, o.digest.sum = b.cloud.listed(listed)
+	o.tag, o.checksum.sum = b.cloud.listed(listed)
 	return File{
 		Address: o.address(), Size: o.size, Modified: listed.ModTime, Written: listed.ModTime, Folders: foldersOf(o.key), Content: o,
 		Version: fmt.Sprintf("%d-%d-%s", o.size, listed.ModTime.UnixNano(), o.tag),

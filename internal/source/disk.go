@@ -128,10 +128,10 @@ type diskContent struct {
 	path, version string
 	size          int64
 	changed       time.Time
-	digest        digest
+	checksum      checksum
 }
 
-func (c *diskContent) Checksum(ctx context.Context) (string, error) { return c.digest.of(ctx, c) }
+func (c *diskContent) Checksum(ctx context.Context) (string, error) { return c.checksum.of(ctx, c) }
 
 func (c *diskContent) Open(ctx context.Context, offset, length int64) (io.ReadCloser, error) {
 	file, err := os.Open(c.path)

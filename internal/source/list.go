@@ -155,8 +155,8 @@ func Transient(err error) bool {
 	return isPassing || errors.Is(err, ErrChanged)
 }
 
-// digest remembers the checksum of a file's bytes.
-type digest struct {
+// checksum remembers the checksum of a file's bytes.
+type checksum struct {
 	mutex sync.Mutex
 	sum   string
 }
@@ -164,7 +164,7 @@ type digest struct {
 // hashBuffers are small enough to stay in the processor's cache.
 var hashBuffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
 
-func (d *digest) of(ctx context.Context, content Content) (string, error) {
+func (d *checksum) of(ctx context.Context, content Content) (string, error) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	if d.sum != "" {

@@ -23,12 +23,12 @@ type object struct {
 	bucket   *bucket
 	key, tag string
 	size     int64
-	digest   digest
+	checksum checksum
 }
 
 func (o *object) address() string { return o.bucket.place.address(o.key) }
 
-func (o *object) Checksum(ctx context.Context) (string, error) { return o.digest.of(ctx, o) }
+func (o *object) Checksum(ctx context.Context) (string, error) { return o.checksum.of(ctx, o) }
 
 func (o *object) Open(ctx context.Context, offset, length int64) (io.ReadCloser, error) {
 	d := &download{ctx: ctx, object: o, offset: offset, end: offset + within(o.size, offset, length)}

@@ -15,12 +15,12 @@ var spools sync.Map
 
 // spool is a pipe's content in an unlinked file, which goes when the process does.
 type spool struct {
-	done   chan struct{}
-	err    error
-	file   *os.File
-	size   int64
-	ended  time.Time
-	digest digest
+	done     chan struct{}
+	err      error
+	file     *os.File
+	size     int64
+	ended    time.Time
+	checksum checksum
 }
 
 func spooled(ctx context.Context, name string) ([]File, error) {
@@ -69,4 +69,4 @@ func (s *spool) Open(_ context.Context, offset, length int64) (io.ReadCloser, er
 	return io.NopCloser(io.NewSectionReader(s.file, offset, within(s.size, offset, length))), nil
 }
 
-func (s *spool) Checksum(ctx context.Context) (string, error) { return s.digest.of(ctx, s) }
+func (s *spool) Checksum(ctx context.Context) (string, error) { return s.checksum.of(ctx, s) }
