@@ -30,7 +30,7 @@ type Described struct {
 	Cut bool
 	// Blank says that the column has no value, so that any type would do.
 	Blank bool
-	// Days has the day, in UTC, of a column of dates, timestamps or yyyymmdd numbers that
+	// Days has the day, in UTC, of a column of dates, timestamps (in Parquet, without a zone) or yyyymmdd numbers that
 	// all fall on one. It has two if they differ by whether day or month comes first.
 	Days []day.Day
 	// Needs names the option, csv.date_order or csv.decimal, without which the column has to be text.

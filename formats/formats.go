@@ -70,9 +70,11 @@ type Job struct {
 	// Fields are those of every row, in order.
 	Fields []Field
 	// Workers is how many goroutines make rows; the Sink sees them numbered from 0.
-	Workers   int
-	Converter *pgcopy.Converter
-	Sink      Sink
+	Workers int
+	// PageMemory, if set, bounds the memory of Parquet pages.
+	PageMemory int64
+	Converter  *pgcopy.Converter
+	Sink       Sink
 	// InOrder, if set, says whether the Sink wants a file's next batch only after those before it.
 	InOrder func() bool
 	// Progress, if set, is told of stored bytes as they are consumed, one call

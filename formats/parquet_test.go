@@ -299,7 +299,7 @@ func TestDescribeParquet(t *testing.T) {
 	for _, column := range columns {
 		got = append(got, strings.TrimSuffix(fmt.Sprint(column.Name, " ", column.Type, " ", column.Days), " []"))
 	}
-	const want = "id integer, at timestamptz [2026-09-06], day date [2026-09-06], zip text, amount numeric(9,2), tags text[], more jsonb, took interval"
+	const want = "id integer, at timestamptz, day date [2026-09-06], zip text, amount numeric(9,2), tags text[], more jsonb, took interval"
 	if err != nil || strings.Join(got, ", ") != want {
 		t.Errorf("got %q, %v", got, err)
 	}

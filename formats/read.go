@@ -1,9 +1,11 @@
 package formats
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 
@@ -60,7 +62,7 @@ func Read(ctx context.Context, job Job) ([]Summary, error) {
 
 func newReading(job Job) *reading {
 	job.Workers = max(1, job.Workers)
-	r := &reading{Job: job, oversize: make(chan struct{}, 1), rowGroups: parquet.NewBudget()}
+	r := &reading{Job: job, oversize: make(chan struct{}, 1), rowGroups: parquet.NewBudget(cmp.Or(job.PageMemory, math.MaxInt64))}
 	for id := range job.Workers {
 		r.workers = append(r.workers, &worker{reading: r, id: id})
 	}

@@ -43,7 +43,9 @@ func (l *load) compare(ctx context.Context, visit func(*rowset.Change) error) er
 	if err != nil {
 		return err
 	}
-	tally.Add(l.settled)
+	if l.narrowed != nil {
+		tally.Add(l.narrowed.Settled)
+	}
 	return l.count(tally)
 }
 

@@ -25,7 +25,7 @@ type digests struct {
 
 // usesDigests leaves out a swap that needs the stored values anyway, and a patch that could not find rows by key.
 func (l *load) usesDigests() bool {
-	if l.files == nil || l.calendar == nil || !l.large() || !l.keys.Digestible() {
+	if l.calendar == nil || !l.large() || !l.keys.Digestible() {
 		return false
 	}
 	if l.mode == config.Swap && !l.DryRun {
@@ -41,7 +41,7 @@ func (l *load) signature() string {
 }
 
 func (l *load) findDigest(ctx context.Context) (err error) {
-	if l.history.Same != nil && !l.plain && l.usesDigests() && !l.previewed() {
+	if l.history.Same != nil && !l.noShortcuts && l.usesDigests() && !l.previewed() {
 		l.digests.found, err = partition.FindDigest(ctx, l.session, l.table, l.Day, l.signature())
 	}
 	return err
@@ -50,9 +50,6 @@ func (l *load) findDigest(ctx context.Context) (err error) {
 // consultDigest runs a comparison with the digest while the server works out the day's
 // stamp. It reports whether the result stands; if not, the stored rows have to be read.
 func (l *load) consultDigest(ctx context.Context, q db.Querier, compare func(rowset.Diff) error) (stands bool, err error) {
-	if l.digests.found == nil {
-		return false, nil
-	}
 	var group errgroup.Group
 	group.Go(func() (err error) {
 		l.stamp, err = l.dayScope().StampAside(ctx, q)
@@ -64,33 +61,32 @@ func (l *load) consultDigest(ctx context.Context, q db.Querier, compare func(row
 	if stampErr := group.Wait(); stampErr != nil || errors.Is(err, rowset.ErrTooWide) {
 		return false, stampErr
 	}
-	if stands = err == nil && l.digests.found.Describes(l.stamp); stands {
-		l.note("compared with the digest")
+	if err != nil || !l.digests.found.Describes(l.stamp) {
+		return false, err
 	}
-	return stands, err
+	l.note("compared with the digest")
+	return true, nil
 }
 
-// narrow has the digest settle the rows that stay as they are, and reports whether that leaves only a few to compare.
-func (l *load) narrow(ctx context.Context, tx pgx.Tx) (bool, error) {
-	if l.digests.found == nil || !l.withinDay() {
-		return false, nil
+// narrow has the digest settle the rows that stay as they are, if that leaves only a few to look up.
+func (l *load) narrow(ctx context.Context, tx pgx.Tx) error {
+	if l.digests.found == nil || !l.withinDay() || l.history.Same.Rows > partition.LookupCost*l.run.RowsRead {
+		return nil
 	}
-	var differing *rowset.Input
-	var settled rowset.Tally
 	stands, err := l.consultDigest(ctx, tx, func(diff rowset.Diff) (err error) {
-		// Looking a row up costs several times as much as reading it.
-		differing, settled, err = diff.Narrow(ctx, l.space, l.run.RowsRead/4+1, l.changes.Want)
+		l.narrowed, err = diff.Narrow(ctx, l.space, l.run.RowsRead/partition.LookupCost+1, l.changes.Want)
 		return err
 	})
-	if stands {
-		l.differing, l.settled = differing, settled
-	} else if differing != nil {
-		differing.Close()
+	if !stands && l.narrowed != nil {
+		l.narrowed.Input.Close()
+		l.narrowed = nil
 	}
-	return stands, err
+	return err
 }
 
-func (l *load) savesDigest() bool { return l.usesDigests() && l.Keep > 0 && !l.keys.InFileOrder }
+func (l *load) savesDigest() bool {
+	return l.files != nil && l.usesDigests() && l.Keep > 0 && !l.keys.InFileOrder
+}
 
 // digesting returns a walk that also saves a digest of its rows.
 func (l *load) digesting(walk rowset.Walk) rowset.Walk {
@@ -124,11 +120,11 @@ func (x *execution) writeWithDigests(ctx context.Context, tx pgx.Tx, loads []*lo
 	if len(wanting) == 0 {
 		return x.write(ctx, tx, loads)
 	}
-	plain, err := partition.WriteAsTold(ctx, tx, tablesOf(loads))
+	asTold, err := partition.WriteAsTold(ctx, tx, tablesOf(loads))
 	if err != nil {
 		return err
 	}
-	if !plain {
+	if !asTold {
 		return x.write(ctx, tx, loads)
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
@@ -144,7 +140,7 @@ func (x *execution) writeWithDigests(ctx context.Context, tx pgx.Tx, loads []*lo
 		return err
 	}
 	// Only the writes' locks keep a trigger from being added.
-	if plain, err = partition.WriteAsTold(ctx, tx, tablesOf(loads)); !plain {
+	if asTold, err = partition.WriteAsTold(ctx, tx, tablesOf(loads)); !asTold {
 		for _, l := range wanting {
 			l.digests.saved = nil
 		}

@@ -73,6 +73,7 @@ func TestNoDigestHidesAChange(t *testing.T) {
 		"the same edit":          {"update t set label = 'new' where id = 5", "unchanged 2000", nil},
 		"a frozen edit":          {"update t set label = 'edited' where id = 9", "updated 2, unchanged 1998", nil},
 		"another type":           {"alter table t alter label type varchar(9)", "updated 1, unchanged 1999", nil},
+		"a column made anew":     {"alter table t drop label; alter table t add label text", "updated 2000", nil},
 		"an empty digest":        {"truncate " + digest, "updated 1, unchanged 1999", nil},
 		"no digest":              {"drop table " + digest, "updated 1, unchanged 1999", nil},
 		"a part missing":         {"delete from " + digest + " where ctid = '(1,1)'", "updated 1, unchanged 1999", []string{again}},
@@ -115,6 +116,54 @@ func TestRenamedLabelsOutdateTheDigest(t *testing.T) {
 		f.ExpectCounts(f.Load(s, shuffled(nil)), "updated 2000")
 		f.Expect(revised)
 	})
+}
+
+func TestValuesThatVanishWithoutAWriteAreLoadedAgain(t *testing.T) {
+	const ddl = `create type pair as (a int, b int); create table t (d date, id int, label %s, primary key (d, id)) partition by range (d)`
+	for labelType, change := range map[string]string{
+		"text": "alter table t drop label; alter table t add label text",
+		"pair": "alter type pair drop attribute b; alter type pair add attribute b int",
+	} {
+		f, s := loadertest.New(t, fmt.Sprintf(ddl, labelType)), settings(config.Swap)
+		const file = "id,label\n1,\"(1,2)\"\n"
+		f.Load(s, file)
+		f.Exec(change)
+		f.ExpectCounts(f.Load(s, file), "updated 1")
+		f.Expect("select label from t", "(1,2)")
+	}
+}
+
+func TestRowsAreLookedUpByADomainOverAnEnum(t *testing.T) {
+	const ddl = `create type age as enum ('old', 'new'); create domain tag as age;
+		create table t (d date, id int, label tag, primary key (d, id, label)) partition by range (d)`
+	f, s := loadertest.New(t, ddl), settings(config.Patch)
+	steps := watchSteps(f)
+	f.Load(s, shuffled(nil))
+	f.ExpectCounts(f.Load(s, shuffled(map[int]string{5: "new"})), "inserted 1, unchanged 1999, deleted 1")
+	steps.expect(byDigest)
+	f.Run(loadertest.RollbackJob(s))
+	f.Expect("select count(*) from t where label::text = 'old'", "2000")
+}
+
+func TestARollbackUsesTheDigestAndStillGuardsLaterWrites(t *testing.T) {
+	f, s := loadertest.New(t, orders), settings(config.Swap)
+	steps := watchSteps(f)
+	f.Load(s, shuffled(nil))
+	for _, edit := range []string{"", "update t set label = 'edited' where id = 9"} {
+		f.Load(s, shuffled(map[int]string{5: "new"}))
+		steps.log.Reset()
+		job := loadertest.RollbackJob(s)
+		if f.Exec(edit); edit == "" {
+			f.ExpectCounts(f.Run(job), "updated 1, unchanged 1999")
+			steps.expect(streamed, byDigest)
+		} else {
+			f.Refuse(job, "written since")
+			job.Force = true
+			f.ExpectCounts(f.Run(job), "updated 2, unchanged 1998")
+		}
+		f.Expect(revised)
+		f.Expect("select count(*) from t", "2000")
+	}
 }
 
 func TestAPatchThatSomethingCouldAlterLeavesNoDigest(t *testing.T) {

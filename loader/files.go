@@ -205,7 +205,7 @@ func (l *load) readFiles(ctx context.Context) error {
 	go func() { summed <- l.sumFiles(ctx) }()
 	summaries, err := formats.Read(ctx, formats.Job{
 		Files: l.files.all(), Spec: l.spec(), Fields: l.fields, Workers: len(l.intake.workers), Sink: l.intake,
-		InOrder:   l.stream.possible,
+		PageMemory: l.share(len(l.loads)) / 8, InOrder: l.stream.possible,
 		Converter: pgcopy.NewConverter(db.Dedicated(l.Pool), l.Zone),
 		Progress:  func(bytes int64) { l.clock.advance(bytes, 0) },
 	})

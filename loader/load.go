@@ -1,7 +1,6 @@
 package loader
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,9 +40,9 @@ type load struct {
 	stored  *rowset.Stored
 	stream  *stream
 	digests digests
-	// differing, if set, is the part of the input that a digest has left to compare, and settled counts the rest.
-	differing      *rowset.Input
-	settled, tally rowset.Tally
+	// narrowed, if set, is what a digest has left for a patch to compare.
+	narrowed *rowset.Narrowed
+	tally    rowset.Tally
 	// sawPart says that stamp covers only those stored rows that have the input's keys.
 	sawPart bool
 	// stamp is that of the day: as compared, and in the end as the load leaves it.
@@ -68,10 +67,11 @@ func (l *load) close() {
 }
 
 func (l *load) closeRows() {
-	for _, input := range []*rowset.Input{l.input, l.differing} {
-		if input != nil {
-			input.Close()
-		}
+	if l.input != nil {
+		l.input.Close()
+	}
+	if l.narrowed != nil {
+		l.narrowed.Input.Close()
 	}
 	if l.stored != nil {
 		l.stored.Close()
@@ -181,12 +181,18 @@ func (l *load) prepare(ctx context.Context) (needed bool, err error) {
 		return true, nil
 	}
 	l.stored = rowset.NewStored(l.space, l.keys)
-	l.stored.Whole = l.DryRun || l.previewed() || l.layout.Defaults != nil
 	return true, l.findDigest(ctx)
 }
 
 // large reports whether the input is worth a digest or a stream. Both also save memory.
-func (l *load) large() bool { return l.run.Bytes >= min(4<<20, l.Config.Memory/128) }
+func (l *load) large() bool {
+	size := l.run.Bytes
+	if l.restored != nil && l.restored.Whole {
+		const usualRow = 100
+		size = l.restored.Rows * usualRow
+	}
+	return size > min(4<<20, l.Config.Memory/128)
+}
 
 // previewed reports whether the rows that the load would leave are looked at before any is written.
 func (l *load) previewed() bool {
@@ -197,12 +203,22 @@ func (l *load) previewed() bool {
 	return l.trace || l.mode != config.Swap && len(l.checks()) > 0
 }
 
+// wholeRows reports whether values of the stored rows are needed, beyond their hashes, whatever the input holds.
+func (l *load) wholeRows() bool { return l.DryRun || l.previewed() || l.layout.Defaults != nil }
+
 func (l *load) diff() rowset.Diff {
-	return rowset.Diff{Input: cmp.Or(l.differing, l.input), Stored: l.stored, Upsert: l.mode == config.Upsert && l.restored == nil}
+	diff := rowset.Diff{Input: l.input, Stored: l.stored, Upsert: l.mode == config.Upsert && l.restored == nil}
+	if l.narrowed != nil {
+		diff.Input = l.narrowed.Input
+	}
+	return diff
 }
 
-func (l *load) outcome(diff rowset.Diff) partition.Outcome {
-	return partition.Outcome{Shape: l.shape, Diff: diff, Walk: diff.Walk, Space: l.space, Progress: func(rows int64) { l.clock.advance(0, rows) }}
+func (l *load) outcome(walk rowset.Walk) partition.Outcome {
+	return partition.Outcome{
+		Shape: l.shape, Walk: walk, WithKept: l.stored != nil, ByContent: l.input.ByContent(), Space: l.space,
+		Progress: func(rows int64) { l.clock.advance(0, rows) },
+	}
 }
 
 // lastLook comes just before the commit: the files must be as they were, and sequences move past their ids.

@@ -172,10 +172,15 @@ func (l *Loader) Parallelism() int {
 	return max(1, min(runtime.GOMAXPROCS(0)+1, int(l.Config.Memory/memoryPerJob), most))
 }
 
+// share is the part of the memory that falls to one of a job's tables.
+func (l *Loader) share(tables int) int64 {
+	return l.Config.Memory / int64(tables) / int64(l.running.Load())
+}
+
 // readers is how many goroutines one of a job's tables may decode on.
 func (l *Loader) readers(tables int) int {
 	const memoryPerReader = 96 << 20
-	return max(1, min(runtime.GOMAXPROCS(0), int(l.Config.Memory/memoryPerReader)/(tables*int(l.running.Load()))))
+	return max(1, min(runtime.GOMAXPROCS(0), int(l.share(tables)/memoryPerReader)))
 }
 
 // Targets sorts tables into the targets of jobs: one for each group, and one for each other table.

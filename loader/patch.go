@@ -140,20 +140,18 @@ func (l *load) readStored(ctx context.Context, tx pgx.Tx) (err error) {
 		l.changes.Route(scope)
 	}
 	l.changes.Scope = scope
-	if scope, err = l.worthReading(ctx, tx, scope); err != nil {
+	if err := l.narrow(ctx, tx); err != nil {
 		return err
 	}
-	var read partition.Stamp
-	if l.stored != nil {
-		read, err = partition.Reading{Shape: l.shape, Scope: scope, Kept: l.previewed(), Patch: l.changes}.Read(ctx, tx.Conn(), l.stored)
-	}
 	switch {
-	case err != nil:
-	case l.restored != nil && !l.restored.Whole && l.mode != config.Upsert:
-		l.stamp, err = l.dayScope().Stamp(ctx, tx)
-		l.restored.untouched = l.stamp.Rows - read.Rows
-	case l.differing == nil:
-		l.stamp, l.sawPart = read, scope.Where != l.changes.Scope.Where
+	case l.narrowed != nil:
+		err = l.readStale(ctx, tx)
+	case l.restored != nil && !l.restored.Whole:
+		err = l.readRestored(ctx, tx)
+	case l.mode == config.Upsert:
+		err = l.readUpserted(ctx, tx)
+	default:
+		l.stamp, err = l.readScope(ctx, tx, scope)
 	}
 	if l.changes.Stamp = l.stamp; err != nil {
 		return err
@@ -161,20 +159,48 @@ func (l *load) readStored(ctx context.Context, tx pgx.Tx) (err error) {
 	return l.guardRollback(l.stamp)
 }
 
-// worthReading leaves out of the scope rows that the load surely will not write, where that saves time.
-func (l *load) worthReading(ctx context.Context, tx pgx.Tx, scope partition.Scope) (partition.Scope, error) {
-	if l.restored != nil && !l.restored.Whole {
-		return scope.And(l.shape.KeyIn(l.restored.kept.SQL())), nil
+func (l *load) readScope(ctx context.Context, tx pgx.Tx, scope partition.Scope) (partition.Stamp, error) {
+	if l.stored == nil {
+		return partition.Stamp{}, nil
 	}
-	switch narrowed, err := l.narrow(ctx, tx); {
-	case err != nil:
-		return scope, err
-	case narrowed:
-		return l.changes.Wanted(ctx, tx, scope)
-	case l.mode == config.Upsert:
-		return l.changes.Lookup(ctx, tx, scope, l.input, l.run.RowsRead)
+	return partition.Reading{Shape: l.shape, Scope: scope, Whole: l.wholeRows(), Kept: l.previewed(), Patch: l.changes}.Read(ctx, tx.Conn(), l.stored)
+}
+
+// readStale reads the rows that the digest says will be written. They must be as they were when the stamp was taken.
+func (l *load) readStale(ctx context.Context, tx pgx.Tx) error {
+	if l.narrowed.Stale == 0 {
+		return nil
 	}
-	return scope, nil
+	scope, err := l.changes.Wanted(ctx, tx, l.changes.Scope)
+	if err == nil {
+		_, err = l.readScope(ctx, tx, scope)
+	}
+	if err == nil && !l.narrowed.Finds(l.stored) {
+		return partition.ErrWritten
+	}
+	return err
+}
+
+// readRestored reads the rows that a version which is not whole has the keys of.
+func (l *load) readRestored(ctx context.Context, tx pgx.Tx) (err error) {
+	l.stamp, err = l.readScope(ctx, tx, l.changes.Scope.And(l.shape.KeyIn(l.restored.kept.SQL())))
+	if inScope := l.stamp.Rows; err == nil && l.mode != config.Upsert {
+		l.stamp, err = l.dayScope().Stamp(ctx, tx)
+		l.restored.untouched = l.stamp.Rows - inScope
+	}
+	return err
+}
+
+// readUpserted reads the scope or, if that is far larger than the input, the rows with its keys.
+func (l *load) readUpserted(ctx context.Context, tx pgx.Tx) (err error) {
+	scope := l.changes.Scope
+	if l.sawPart, err = l.changes.Dwarfs(ctx, tx, scope, l.run.RowsRead); l.sawPart {
+		scope, err = l.changes.Lookup(ctx, tx, scope, l.input)
+	}
+	if err == nil {
+		l.stamp, err = l.readScope(ctx, tx, scope)
+	}
+	return err
 }
 
 // keyDays returns the days of an upsert's rows, and whether its keys can be in no others.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 	"sync"
 
 	"github.com/zeebo/xxh3"
@@ -13,6 +14,7 @@ import (
 	"warehouse-loader/internal/config"
 	"warehouse-loader/internal/runlog"
 	"warehouse-loader/internal/source"
+	"warehouse-loader/internal/table"
 )
 
 // isRerun reports whether the last load of the day read the same bytes, in the same
@@ -43,9 +45,9 @@ func (l *load) isRerun(ctx context.Context) (bool, error) {
 }
 
 // fingerprint hashes all but the stored rows that a load's result depends on. It is empty
-// where there is more: other days' rows for an upsert, other tables' for a rejected row.
+// where there is more: other days' rows for an upsert, other tables' for a rejected row, the parts of a type.
 func (l *load) fingerprint() string {
-	if l.mode == config.Upsert || l.run.Rejected > 0 {
+	if l.mode == config.Upsert || l.run.Rejected > 0 || slices.ContainsFunc(l.table.Columns, func(c table.Column) bool { return c.Type.Mutable() }) {
 		return ""
 	}
 	settings := l.Table
@@ -59,15 +61,15 @@ func (l *load) fingerprint() string {
 
 // hashOf hashes plain values, and the program that makes use of them.
 func hashOf(parts ...any) string {
-	encoded, err := json.Marshal(append(parts, build()))
+	encoded, err := json.Marshal(append(parts, programIdentity()))
 	if err != nil {
 		return ""
 	}
 	return fmt.Sprintf("%x", xxh3.Hash128(encoded).Bytes())
 }
 
-// build tells this program from another, which may read the same bytes differently.
-var build = sync.OnceValue(func() string {
+// programIdentity tells this program from another, which may read the same bytes differently.
+var programIdentity = sync.OnceValue(func() string {
 	var identity string
 	if info, ok := debug.ReadBuildInfo(); ok {
 		identity = info.Main.Version

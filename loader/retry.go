@@ -26,8 +26,8 @@ type lessons struct {
 	patchBecause string
 	// holdWriters keeps other writers out while a patch compares and writes.
 	holdWriters bool
-	// plain has the load neither stream its rows nor consult a digest.
-	plain bool
+	// noShortcuts has the load neither stream its rows nor consult a digest.
+	noShortcuts bool
 	// trace looks for rows that break a constraint before any is written.
 	trace    bool
 	setbacks int
@@ -84,8 +84,8 @@ func (x *execution) learn(err error) bool {
 	swapping := slices.ContainsFunc(x.loads, func(l *load) bool { return l.mode == config.Swap })
 	switch {
 	case errors.Is(err, errAgain):
-	case (errors.Is(err, errStreamSpoiled) || errors.Is(err, rowset.ErrDigestBroken)) && !x.plain:
-		x.plain = true
+	case (errors.Is(err, errStreamSpoiled) || errors.Is(err, rowset.ErrDigestBroken)) && !x.noShortcuts:
+		x.noShortcuts = true
 	case errors.Is(err, partition.ErrWritten) && swapping:
 		x.patchBecause = "another session wrote to the day during the load"
 	case errors.Is(err, partition.ErrCrowded) && swapping:

@@ -39,16 +39,19 @@ func newStream(begin beginBuild) *stream {
 
 // mayStream reports whether all that is known before the first row allows it.
 func (l *load) mayStream() bool {
-	if l.files == nil || !l.large() || l.plain || l.history.HadDuplicates() || l.layout.Defaults != nil {
+	if !l.large() || l.noShortcuts || l.history.HadDuplicates() || l.layout.Defaults != nil {
 		return false
 	}
-	// Several files are read at once, so ids would not follow their order.
-	if len(l.files.own) > 1 && slices.ContainsFunc(l.shape.Kept, func(c table.Column) bool { return c.Sequence != "" }) {
+	// Ids are to follow the order of the files.
+	if l.interleaved() && slices.ContainsFunc(l.shape.Kept, func(c table.Column) bool { return c.Sequence != "" }) {
 		return false
 	}
 	// Only a digest can tell this early that the day will change.
 	return l.stored == nil || l.digests.found != nil
 }
+
+// interleaved reports whether the batches come from several files at once.
+func (l *load) interleaved() bool { return l.files != nil && len(l.files.own) > 1 }
 
 func (s *stream) flowing() bool { return s != nil && s.on.Load() }
 
@@ -82,7 +85,7 @@ func (l *load) worthStreaming(ctx context.Context, first *pgcopy.Batch) (bool, e
 		return false, err
 	}
 	var last rowset.Position
-	ordered := len(l.files.own) == 1
+	ordered := !l.interleaved()
 	tally, err := rowset.Diff{Input: sample}.Walk(ctx, func(c *rowset.Change) error {
 		ordered, last = ordered && c.Position > last, c.Position
 		return nil

@@ -75,6 +75,14 @@ func TestALateDuplicateHasTheRowsHeldBack(t *testing.T) {
 	}
 }
 
+func TestAStreamedRowThatALaterOneCorrectsIsNotRefused(t *testing.T) {
+	f := loadertest.New(t, orders+"alter table t add check (label <> 'wrong')")
+	steps := watchSteps(f)
+	f.ExpectCounts(f.Load(settings(config.Swap), strings.Replace(ascending("old"), "\n3,old", "\n3,wrong", 1)+"3,right\n"), "inserted 20000, duplicates 1")
+	steps.expect(streamed, again)
+	f.Expect(revised, "3|right")
+}
+
 func TestAReloadStreamsOnlyIfItsFirstRowsDiffer(t *testing.T) {
 	f, s := loadertest.New(t, orders), settings(config.Swap)
 	steps := watchSteps(f)
@@ -107,7 +115,7 @@ func TestALateBadRowInAStream(t *testing.T) {
 	f.ExpectCounts(f.Load(s, ascending("old")+"20000,too long\n"), "inserted 20000, rejected 1")
 	steps.expect(streamed)
 	f.ExpectCounts(f.Load(s, strings.Replace(ascending("new"), "19999,new", "19999,too long", 1)), "updated 19999, rejected 1")
-	steps.expect(streamed, byDigest, again)
+	steps.expect(streamed, again)
 	f.Expect("select id from t where label = 'old'", "19999")
 }
 

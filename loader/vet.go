@@ -47,7 +47,7 @@ func (x *execution) vet(ctx context.Context, tx pgx.Tx, loads []*load) error {
 			}
 			l.clock.enter("check", 0)
 			previews = append(previews, l.preview())
-			if err := l.preview().Fill(ctx, tx, l.outcome(l.diff())); err != nil {
+			if err := l.preview().Fill(ctx, tx, l.outcome(l.diff().Walk)); err != nil {
 				return l.blame(err)
 			}
 		}

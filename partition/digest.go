@@ -53,13 +53,18 @@ func FindDigest(ctx context.Context, q db.Querier, t *table.Table, d day.Day, si
 // Describes reports whether rows with that stamp are the very rows of the digest.
 func (d Digest) Describes(stamp Stamp) bool { return d.stamp == stamp.String() }
 
-// Read returns the digest's content, which is broken if a sweep has just dropped it.
+// Read returns the digest's content, which is broken if a sweep has just dropped it or no connection is to be had.
 // It fetches little at first, for a reader who is only looking for a difference.
-func (d Digest) Read(ctx context.Context, q db.Querier) rowset.Digest {
+func (d Digest) Read(ctx context.Context, pool *pgxpool.Pool) rowset.Digest {
 	return func(yield func([]byte, error) bool) {
+		conn := db.Spare(ctx, pool)
+		if conn == nil {
+			return
+		}
+		defer conn.Release()
 		for from, to, more := 0, 32, true; more; from, to = to, min(8*to, to+1<<16) {
 			query := fmt.Sprintf("select part from %s where ctid >= '(%d,0)' and ctid < '(%d,0)'", d.sql(), from, to)
-			rows, _ := q.Query(ctx, query, pgx.QueryExecModeDescribeExec)
+			rows, _ := conn.Query(ctx, query, pgx.QueryExecModeDescribeExec)
 			for more = false; rows.Next(); more = true {
 				if !yield(rows.RawValues()[0], nil) {
 					rows.Close()
@@ -74,36 +79,37 @@ func (d Digest) Read(ctx context.Context, q db.Querier) rowset.Digest {
 	}
 }
 
-// SaveDigest saves, for a run, the parts that produce writes. The digest is of no use until it is sealed.
+// SaveDigest saves, for a run, the parts that produce writes. The digest is of no use until
+// it is sealed, and nil if it could not be saved: only an error of produce is one for the load.
 func SaveDigest(ctx context.Context, pool *pgxpool.Pool, t *table.Table, runID int64, produce func(write func(part []byte)) error) (*Digest, error) {
 	digest := &Digest{runID: runID}
 	name := digest.sql()
-	opening := asynchronous + brief + "drop table if exists " + name + ";" + unhurried + createPrivate(t, name, true, "part bytea")
+	// A dump may hold the digest of an earlier attempt.
+	opening := asynchronous + brief + "drop table if exists " + name + ";" + unhurried +
+		createPrivate(t, name, true, "part bytea") + "alter table " + name + " set (toast_tuple_target = 8160)"
 	var field []byte
 	var produceErr error
 	err := pgcopy.Pipe(func(w *pgcopy.Writer) error {
 		produceErr = produce(func(part []byte) {
-			// The COPY's own error comes in the end.
 			field = pgcopy.AppendField(field[:0], part)
 			_ = w.Row(1, field)
 		})
 		return produceErr
 	}, func(data io.Reader) error {
-		return pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
-			return inTransaction(ctx, conn.Conn(), opening, func() error {
-				_, err := conn.Conn().PgConn().CopyFrom(ctx, data, "copy "+name+" from stdin (format binary)")
-				return err
-			})
+		conn := db.Spare(ctx, pool)
+		if conn == nil {
+			return errors.New("no connection")
+		}
+		defer conn.Release()
+		return inTransaction(ctx, conn.Conn(), opening, func() error {
+			_, err := conn.Conn().PgConn().CopyFrom(ctx, data, "copy "+name+" from stdin (format binary)")
+			return err
 		})
 	})
-	switch {
-	case err == nil:
-		return digest, nil
-	case produceErr == nil && steppedBack(ctx, err):
-		// The load does without, rather than wait for a dump that holds the digest of an earlier attempt.
-		return nil, nil
+	if err != nil {
+		return nil, produceErr
 	}
-	return nil, err
+	return digest, nil
 }
 
 // Seal returns the statement that ties the digest to the rows with that stamp.
@@ -112,10 +118,11 @@ func (d Digest) Seal(signature string, stamp Stamp) string {
 }
 
 // WriteAsTold reports whether patches of the tables leave just the values that they
-// send: no trigger, rule or action of a foreign key can change any on the way.
+// send: no trigger, not even an heir's, no rule and no action of a foreign key can change any on the way.
 func WriteAsTold(ctx context.Context, q db.Querier, tables []*table.Table) (plain bool, err error) {
 	err = q.QueryRow(ctx, `select not exists (select from (
 			select tgrelid from pg_trigger where not tgisinternal
+			union select oid from pg_class where oid = any ($1) and relkind = 'r' and relhassubclass
 			union select ev_class from pg_rewrite where ev_type <> '1'
 			union select confrelid from pg_constraint where confupdtype in ('c', 'n', 'd') or confdeltype in ('c', 'n', 'd')
 		) meddling(oid) where oid = any ($1) or $1 && array(select relid::oid from pg_partition_ancestors(oid)))`,

@@ -34,7 +34,7 @@ func (s *Stage) Builders(ctx context.Context, pool *pgxpool.Pool, many bool) *Bu
 		b.conns = make([]*pgxpool.Conn, min(len(s.indexes), mostBuilders)-1)
 	}
 	for i := range b.conns {
-		b.opened.Go(func() { b.conns[i], _ = pool.Acquire(ctx) })
+		b.opened.Go(func() { b.conns[i] = db.Spare(ctx, pool) })
 	}
 	return b
 }

@@ -52,7 +52,7 @@ func (p *Patch) Keep(ctx context.Context, tx pgx.Tx, runID int64, whole bool) (i
 // createPrivate returns the statements that make a table for values of t, which nobody else may read.
 func createPrivate(t *table.Table, name string, unlogged bool, columns string) string {
 	return script([]string{
-		fmt.Sprintf("create %s table %s (%s) with (autovacuum_enabled = false, toast_tuple_target = 8160)", when(unlogged, "unlogged"), name, columns),
+		fmt.Sprintf("create %s table %s (%s) with (autovacuum_enabled = false)", when(unlogged, "unlogged"), name, columns),
 		revokeDefaults(name),
 		when(t.RowSecurity, "alter table "+name+" enable row level security"),
 	})

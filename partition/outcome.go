@@ -17,11 +17,12 @@ import (
 // Outcome is the rows that a load leaves: the input's, with what they keep of the stored ones.
 type Outcome struct {
 	Shape Shape
-	// Diff was read with the kept columns, unless it has no stored rows.
-	Diff  rowset.Diff
-	Space *spill.Space
-	// Walk gives the rows, as that of Diff does.
-	Walk rowset.Walk
+	Walk  rowset.Walk
+	// WithKept says that the walk has stored rows, which were read with the kept columns.
+	WithKept bool
+	// ByContent says that the walk's order means nothing.
+	ByContent bool
+	Space     *spill.Space
 	// Progress, if set, is told of rows as they are sent.
 	Progress func(rows int64)
 }
@@ -47,7 +48,7 @@ func (o Outcome) copyTo(ctx context.Context, conn *pgx.Conn, target, options str
 		})
 	}
 	var kept []table.Column
-	if o.Diff.Stored != nil {
+	if o.WithKept {
 		kept = o.Shape.Kept
 	}
 	touched, err := o.touched(ctx, conn, kept)
@@ -106,7 +107,6 @@ func (t rowTail) appendTo(dst []byte, c *rowset.Change) []byte {
 func (o Outcome) inOrder(ctx context.Context, t rowTail, added *spool, write func(row, tail []byte) error) error {
 	byPosition := newSpool(o.Space)
 	defer byPosition.close()
-	reorder := o.Diff.Input.ByContent()
 	var tail []byte
 	_, err := o.Walk(ctx, func(c *rowset.Change) error {
 		if c.Kind == rowset.Delete {
@@ -114,11 +114,11 @@ func (o Outcome) inOrder(ctx context.Context, t rowTail, added *spool, write fun
 		}
 		tail = t.appendTo(tail[:0], c)
 		switch apart := t.kept > 0 && c.Kind == rowset.Insert; {
-		case apart && reorder:
+		case apart && o.ByContent:
 			return added.addAt(c.Position, c.Row, tail)
 		case apart:
 			return added.append(c.Row, tail)
-		case reorder:
+		case o.ByContent:
 			return byPosition.addAt(c.Position, c.Row, tail)
 		}
 		return write(c.Row, tail)

@@ -113,54 +113,6 @@ func (p *Patch) createTemp(ctx context.Context, tx pgx.Tx, kind string, columns 
 	return err
 }
 
-// Lookup returns the rows of scope that have the key of some row of the input,
-// at a cost that follows the input's size.
-func (p *Patch) Lookup(ctx context.Context, tx pgx.Tx, scope Scope, input *rowset.Input, rows int64) (Scope, error) {
-	var plan []struct {
-		Plan struct {
-			Rows float64 `json:"Plan Rows"`
-		}
-	}
-	if err := tx.QueryRow(ctx, "explain (format json) select from "+scope.SQL(), db.Unprepared).Scan(&plan); err != nil {
-		return scope, err
-	}
-	// Reading a row is several times cheaper than sending its key and looking for it.
-	// Citus makes no estimate.
-	if plan[0].Plan.Rows <= 3*float64(rows) && !Sharded(p.Table) {
-		return scope, nil
-	}
-	pick := p.Shape.keyPicker()
-	return p.among(ctx, tx, scope, func(write func(key []byte) error) error {
-		_, err := rowset.Diff{Input: input}.Walk(ctx, func(c *rowset.Change) error { return write(pick(c.Row)) })
-		return err
-	})
-}
-
-// Want notes the key of a stored row that will be written.
-func (p *Patch) Want(key []byte) error { return p.wanted.append(key) }
-
-// Wanted returns the rows of scope whose keys have been noted.
-func (p *Patch) Wanted(ctx context.Context, tx pgx.Tx, scope Scope) (Scope, error) {
-	if p.wanted.rows == 0 {
-		return scope.And("false"), nil
-	}
-	return p.among(ctx, tx, scope, p.wanted.each)
-}
-
-func (p *Patch) among(ctx context.Context, tx pgx.Tx, scope Scope, keys func(write func(key []byte) error) error) (Scope, error) {
-	name := p.temp("keys")
-	if err := p.create(ctx, tx, name, definitions(p.Shape.keyColumns())); err != nil {
-		return scope, err
-	}
-	_, err := pgcopy.CopyIn(ctx, tx.Conn().PgConn(), "copy "+name+" from stdin (format binary)", func(w *pgcopy.Writer) error {
-		return keys(func(key []byte) error { return w.Row(len(p.Shape.Key), key) })
-	})
-	if err == nil {
-		_, err = tx.Exec(ctx, "analyze "+name)
-	}
-	return scope.And(p.Shape.KeyIn(name)), err
-}
-
 // BeginPatch begins the transaction of some patches. With holdWriters, nobody else can write or lock their rows until it ends.
 func (l Locker) BeginPatch(ctx context.Context, conn *pgx.Conn, tables []*table.Table, holdWriters bool) (tx pgx.Tx, err error) {
 	var names []string
@@ -375,25 +327,6 @@ func (p *Patch) insertAsText(ctx context.Context, tx pgx.Tx, target string, colu
 	}
 	tag, err := tx.Exec(ctx, "insert into "+target+" overriding system value select "+commas(values)+" from "+p.temp("inserts")+" c")
 	return tag.RowsAffected(), err
-}
-
-// Pointing returns a table with a row that points, through one of these foreign keys, at a row to be deleted.
-func (p *Patch) Pointing(ctx context.Context, tx pgx.Tx, referrers []table.Referrer) (string, error) {
-	for _, key := range referrers {
-		if p.deletes.rows == 0 {
-			continue
-		}
-		refers := fmt.Sprintf("(%s) = (%s)", db.Idents("r.", key.Columns), db.Idents("t.", key.TargetColumns))
-		if key.OID == p.Table.OID {
-			refers += " and not exists (select 1 from " + p.temp("deletes") + " c where " + p.found("r") + ")"
-		}
-		var points bool
-		query := "select exists (select 1 from " + key.Table + " r, " + p.joined("deletes") + " and " + refers + ")"
-		if err := tx.QueryRow(ctx, query, db.Unprepared).Scan(&points); err != nil || points {
-			return key.Table, err
-		}
-	}
-	return "", nil
 }
 
 // AdvanceSequence moves a column's sequence past an id that the files have supplied.

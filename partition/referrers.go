@@ -2,6 +2,7 @@ package partition
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
@@ -41,4 +42,23 @@ func (p *Patch) Claim(ctx context.Context, tx pgx.Tx) error {
 	}
 	_, err := p.write(ctx, tx, "deletes", "select from "+p.joined("deletes")+" for update of t", p.deletes.rows)
 	return err
+}
+
+// Pointing returns a table with a row that points, through one of these foreign keys, at a row to be deleted.
+func (p *Patch) Pointing(ctx context.Context, tx pgx.Tx, referrers []table.Referrer) (string, error) {
+	for _, key := range referrers {
+		if p.deletes.rows == 0 {
+			continue
+		}
+		refers := fmt.Sprintf("(%s) = (%s)", db.Idents("r.", key.Columns), db.Idents("t.", key.TargetColumns))
+		if key.OID == p.Table.OID {
+			refers += " and not exists (select 1 from " + p.temp("deletes") + " c where " + p.found("r") + ")"
+		}
+		var points bool
+		query := "select exists (select 1 from " + key.Table + " r, " + p.joined("deletes") + " and " + refers + ")"
+		if err := tx.QueryRow(ctx, query, db.Unprepared).Scan(&points); err != nil || points {
+			return key.Table, err
+		}
+	}
+	return "", nil
 }

@@ -44,6 +44,10 @@ func (s Shape) sameKey() string {
 	var conditions []string
 	for _, term := range s.Key {
 		column := db.Ident(term.Column)
+		if t := s.Supplied[table.Position(s.Supplied, term.Column)].Type; t.Category == "E" {
+			// A domain over an enum has no = of its own.
+			column += "::" + t.BaseSQL
+		}
 		conditions = append(conditions, fmt.Sprintf("t.%s %s %s", column, cmp.Or(term.Operator, "="), term.Collated("k."+column)))
 	}
 	return strings.Join(conditions, " and ")
@@ -134,6 +138,8 @@ func Evaluate(ctx context.Context, conn *pgx.Conn, zone string, column table.Col
 type Reading struct {
 	Shape Shape
 	Scope Scope
+	// Whole keeps each row, and not only its hash.
+	Whole bool
 	// Kept adds the kept columns, with which a Change's Extra then begins.
 	Kept bool
 	// Patch, if set, adds what it needs to find each row again.
@@ -142,6 +148,7 @@ type Reading struct {
 
 // Read fills stored with the rows, as of one moment, and returns their stamp.
 func (r Reading) Read(ctx context.Context, conn *pgx.Conn, stored *rowset.Stored) (Stamp, error) {
+	stored.Whole = r.Whole
 	list := selectList(r.Shape.Supplied)
 	same := table.Position(r.Shape.Supplied, r.Scope.same)
 	if same >= 0 {

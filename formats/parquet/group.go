@@ -68,7 +68,7 @@ func (g *group) open(ctx context.Context, index int) (err error) {
 
 	start, span := g.span()
 	kept, spilled, resident := g.divide()
-	held := min(resident+span, budgetBytes)
+	held := min(resident+span, g.scan.budget.size)
 	if err := g.scan.budget.bytes.Acquire(ctx, held); err != nil {
 		return sourceError{err}
 	}
@@ -127,11 +127,11 @@ func (g *group) divide() (kept, spilled []*chunk, resident int64) {
 	for i := range g.chunks {
 		kept, resident = append(kept, &g.chunks[i]), resident+need(&g.chunks[i])
 	}
-	if resident <= budgetBytes {
+	if resident <= g.scan.budget.size {
 		return kept, nil, resident
 	}
 	slices.SortFunc(kept, func(a, b *chunk) int { return cmp.Compare(need(b), need(a)) })
-	for ; len(kept) > 1 && resident > budgetBytes/2; kept = kept[1:] {
+	for ; len(kept) > 1 && resident > g.scan.budget.size/2; kept = kept[1:] {
 		spilled, resident = append(spilled, kept[0]), resident-need(kept[0])+spillBuffer
 	}
 	return kept, spilled, resident

@@ -8,14 +8,17 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// budgetBytes is what the open row groups of all files may hold together. One group may need more.
-const budgetBytes = 64 << 20
+// Budget is what the open row groups of all files may hold together. One group may need more.
+type Budget struct {
+	size  int64
+	bytes *semaphore.Weighted
+}
 
-// Budget limits how many row groups are open at once.
-type Budget struct{ bytes *semaphore.Weighted }
-
-// NewBudget returns the budget for all the files of one load.
-func NewBudget() Budget { return Budget{semaphore.NewWeighted(budgetBytes)} }
+// NewBudget returns the budget for all the files of one load, as near to size as is of use.
+func NewBudget(size int64) Budget {
+	size = min(max(size, 16<<20), 64<<20)
+	return Budget{size, semaphore.NewWeighted(size)}
+}
 
 // Scan deals out some columns of a file in blocks of rows.
 //

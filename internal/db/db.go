@@ -120,6 +120,15 @@ func prepareSession(ctx context.Context, conn *pgx.Conn, pooler *poolerCheck) er
 	return conn.PgConn().Exec(ctx, sessionSettings).Close()
 }
 
+// Spare returns a connection for work that a load can do without, or nil
+// if the server refuses one, or a pooler that has none left keeps it waiting.
+func Spare(ctx context.Context, pool *pgxpool.Pool) *pgxpool.Conn {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	conn, _ := pool.Acquire(ctx)
+	return conn
+}
+
 // Dedicated lends a connection as pgcopy.Converter asks for one.
 func Dedicated(pool *pgxpool.Pool) func(context.Context) (*pgx.Conn, func(), error) {
 	return func(ctx context.Context) (*pgx.Conn, func(), error) {

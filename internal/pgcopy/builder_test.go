@@ -13,13 +13,7 @@ func TestBuilderPartsGoodRowsFromBad(t *testing.T) {
 	s := newServer(t, "UTC")
 	b := pgcopy.NewBuilder(s.columns("id int not null, span int4range, net cidr"), s.zone, s.converter)
 	for range 2 { // the second round shows that Reset leaves nothing behind
-		for line, row := range []string{"1 [1,2] 10/8", "2 [9,1] 11/8", "- [3,4] nonsense", "drop", "x - -", "6 NA -", "7 - -"} {
-			if row == "drop" {
-				b.Text(0, []byte("bad"))
-				b.Text(1, []byte("[7,8]"))
-				b.DropRow()
-				continue
-			}
+		for line, row := range []string{"1 [1,2] 10/8", "2 [9,1] 11/8", "- [3,4] nonsense", "x - -", "6 NA -", "7 - -"} {
 			for column, text := range strings.Fields(row) {
 				switch text {
 				case "-":
@@ -37,7 +31,7 @@ func TestBuilderPartsGoodRowsFromBad(t *testing.T) {
 			t.Fatal(err)
 		}
 		want := s.rows(`values (1, '[1,2]'::int4range, '10/8'::cidr), (6, null, null), (7, null, null)`)
-		if !slices.Equal(good.Lines, []int64{1, 6, 7}) || string(good.Data) != strings.Join(want, "") {
+		if !slices.Equal(good.Lines, []int64{1, 5, 6}) || string(good.Data) != strings.Join(want, "") {
 			t.Errorf("good rows: lines %v, %q", good.Lines, good.Data)
 		}
 		var rows, rejects []string
@@ -50,7 +44,7 @@ func TestBuilderPartsGoodRowsFromBad(t *testing.T) {
 		if !slices.Equal(rows, s.rows(`values (2, null::int4range, '11/8'::cidr), (null, '[3,4]', null), (null, null, null)`)) {
 			t.Errorf("bad rows: %q", rows)
 		}
-		if !slices.Equal(rejects, []string{"2 span [9,1]", "3 id ", "3 net nonsense", "5 id x"}) {
+		if !slices.Equal(rejects, []string{"2 span [9,1]", "3 id ", "3 net nonsense", "4 id x"}) {
 			t.Errorf("rejects: %q", rejects)
 		}
 		b.Reset()

@@ -35,6 +35,8 @@ type Change struct {
 	Position Position
 	// Old is the stored row if those are whole, and Extra its further fields.
 	Old, Extra []byte
+
+	stored *storedRow
 }
 
 // Tally counts the changes.
@@ -272,7 +274,7 @@ func (m *merge) emit(kind Kind, row []byte, old *storedRow) error {
 		return nil
 	}
 	c := &m.change
-	if c.Kind, c.Row, c.Position, c.Old, c.Extra = kind, row, m.winners.position, nil, nil; old != nil {
+	if c.Kind, c.Row, c.Position, c.Old, c.Extra, c.stored = kind, row, m.winners.position, nil, nil, old; old != nil {
 		c.Old, c.Extra = m.splitValue(old)
 	}
 	return m.visit(c)

@@ -36,7 +36,7 @@ func (k *Keys) Digestible() bool {
 	opaque := func(c table.Column) bool {
 		return pgcopy.KindOf(c.Type) == pgcopy.Other || c.Type.Elem != nil && pgcopy.KindOf(*c.Type.Elem) == pgcopy.Other
 	}
-	return k.Defaults == nil && !k.KeepDuplicates && !slices.ContainsFunc(k.Columns, opaque) &&
+	return k.Defaults == nil && !slices.ContainsFunc(k.Columns, opaque) &&
 		!slices.ContainsFunc(k.terms, func(t term) bool { return t.judge != nil })
 }
 
@@ -137,40 +137,3 @@ func (c *digestCursor) nextPart() bool {
 }
 
 func (c *digestCursor) err() error { return c.failure }
-
-// ErrTooWide says that a comparison cannot be narrowed down to a few keys.
-var ErrTooWide = errors.New("too many rows differ, or some that have no key")
-
-// Narrow compares with a digest, and returns an input of just the rows that differ, at most so
-// many. It calls stale with the key of each stored row that is to be updated or deleted. Once that
-// input has been compared with those stored rows, the tally has what is missing from the counts.
-func (d Diff) Narrow(ctx context.Context, space *spill.Space, most int64, stale func(key []byte) error) (*Input, Tally, error) {
-	narrowed := NewInput(space, d.Input.keys, 1, false)
-	w := &narrowed.workers[0]
-	all, err := d.Walk(ctx, func(c *Change) (err error) {
-		if c.Kind == Same || c.Kind == Spare {
-			return nil
-		}
-		if most--; most < 0 {
-			return ErrTooWide
-		}
-		if c.Kind != Insert {
-			err = stale(c.Extra)
-		}
-		if c.Kind != Delete && err == nil {
-			err = w.writer.Add(w.sortKey(c.Row, c.Position), c.Row)
-		}
-		return err
-	})
-	if err == nil && all.Unkeyed {
-		err = ErrTooWide
-	}
-	if err == nil {
-		err = narrowed.Finish()
-	}
-	if err != nil {
-		narrowed.Close()
-		return nil, Tally{}, err
-	}
-	return narrowed, Tally{Unchanged: all.Unchanged, Outdated: all.Outdated, Spared: all.Spared, Duplicates: all.Duplicates}, nil
-}

@@ -83,7 +83,7 @@ func NewInput(space *spill.Space, keys *Keys, workers int, withFilter bool) *Inp
 func (in *Input) Close() { in.sorter.Close() }
 
 // Divert comes before the first Add. The rows then go to pass as they are added, and the input
-// keeps only what it needs to count them: a Change has no usable Row.
+// keeps only their briefs: a Change has no usable Row. The keys are no longer InFileOrder.
 func (in *Input) Divert(pass func(*pgcopy.Batch) error) {
 	in.briefs, in.pass, in.seen, in.keys.InFileOrder = true, pass, nil, false
 }
@@ -135,6 +135,9 @@ func (in *Input) mark(hash xxh3.Uint128) (word *atomic.Uint32, bit uint32) {
 
 // AddRejected notes a bad row's key, so that the stored row with that key stays.
 func (in *Input) AddRejected(ctx context.Context, worker int, at Position, row []byte) error {
+	if len(in.keys.Key) == 0 {
+		return nil
+	}
 	w := &in.workers[worker]
 	if err := w.prepare(ctx, &pgcopy.Batch{Data: row, Ends: []int{len(row)}}); err != nil {
 		return err

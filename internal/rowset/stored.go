@@ -24,10 +24,16 @@ type Stored struct {
 	batch  pgcopy.Batch
 	key    []byte
 	rows   int64
+	sum    hashSum
 	// watched is the input of Watch, until differs has been called.
 	watched *Input
 	differs func()
 }
+
+// hashSum tells one set of rows from another.
+type hashSum struct{ high, low uint64 }
+
+func (s *hashSum) add(hash xxh3.Uint128) { s.high, s.low = s.high+hash.Hi, s.low+hash.Lo }
 
 // NewStored returns an empty set, which must be closed.
 func NewStored(space *spill.Space, keys *Keys) *Stored {
@@ -59,6 +65,7 @@ func (s *Stored) flush(ctx context.Context) error {
 		value := s.batch.Row(i)
 		row := value[:pgcopy.Size(value, len(s.Columns))]
 		hash := xxh3.Hash128(row)
+		s.sum.add(hash)
 		if s.rows++; s.watched != nil {
 			if word, bit := s.watched.mark(hash); word.Load()&bit == 0 {
 				s.watched = nil
@@ -86,7 +93,7 @@ func (s *Stored) Finish(ctx context.Context) error {
 }
 
 // Watch comes before the first Add, with a finished input that was made withFilter. It calls differs at the
-// first row that is surely not in the input, so that a load can start to write early. No call settles nothing.
+// first row that is surely not in the input, so that a load can start to write early. If it is never called, rows may differ all the same.
 func (s *Stored) Watch(in *Input, differs func()) { s.watched, s.differs = in, differs }
 
 // storedCursor reads stored rows in order.
@@ -107,7 +114,7 @@ func (c sortedCursor) next(row *storedRow) {
 
 func (c sortedCursor) err() error { return c.Err() }
 
-// storedRow is one record of a Stored.
+// storedRow is one row of a Stored or of a Digest.
 type storedRow struct {
 	identity, hash, order []byte
 	value                 []byte

@@ -186,7 +186,7 @@ func (b *bucket) fileOf(listed *blob.ListObject) File {
 	o := &object{bucket: b, key: listed.Key, size: listed.Size}
 	o.tag, o.checksum.sum = b.cloud.listed(listed)
 	return File{
-		Address: o.address(), Size: o.size, Modified: listed.ModTime, Written: listed.ModTime, Folders: foldersOf(o.key), Content: o,
+		Address: o.address(), Size: o.size, Written: listed.ModTime, Folders: foldersOf(o.key), Content: o,
 		Version: fmt.Sprintf("%d-%d-%s", o.size, listed.ModTime.UnixNano(), o.tag),
 	}
 }

@@ -121,7 +121,7 @@ func awaitClockTick(files []File) {
 
 func diskFile(path string, info fs.FileInfo) File {
 	content := &diskContent{path: path, size: info.Size(), version: versionOf(info), changed: changeTime(info)}
-	return File{Address: path, Size: content.size, Modified: info.ModTime(), Written: content.changed, Version: content.version, Folders: foldersOf(path), Content: content}
+	return File{Address: path, Size: content.size, Written: content.changed, Version: content.version, Folders: foldersOf(path), Content: content}
 }
 
 type diskContent struct {

@@ -18,10 +18,9 @@ var (
 // File is one version of one data file.
 type File struct {
 	// Address is the absolute path or URL, free of credentials; "-" is standard input.
-	Address  string
-	Size     int64
-	Modified time.Time
-	// Written is when the file got here as it is. Unlike Modified, no copy can preserve it.
+	Address string
+	Size    int64
+	// Written is when the file got here as it is. Unlike its modification time, no copy can preserve it.
 	Written time.Time
 	// Version comes with the listing, and changes whenever the file is written,
 	// even to the same size and modification time.

@@ -155,7 +155,7 @@ func Transient(err error) bool {
 	return isPassing || errors.Is(err, ErrChanged)
 }
 
-// checksum remembers the checksum of a file's bytes.
+// checksum is that of a file's bytes, worked out once.
 type checksum struct {
 	mutex sync.Mutex
 	sum   string
@@ -164,11 +164,11 @@ type checksum struct {
 // hashBuffers are small enough to stay in the processor's cache.
 var hashBuffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
 
-func (d *checksum) of(ctx context.Context, content Content) (string, error) {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	if d.sum != "" {
-		return d.sum, nil
+func (c *checksum) of(ctx context.Context, content Content) (string, error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.sum != "" {
+		return c.sum, nil
 	}
 	reader, err := content.Open(ctx, 0, -1)
 	if err != nil {
@@ -181,8 +181,8 @@ func (d *checksum) of(ctx context.Context, content Content) (string, error) {
 	if _, err := io.CopyBuffer(hash, reader, buffer[:]); err != nil {
 		return "", err
 	}
-	d.sum = fmt.Sprintf("xxh3-128:%x", hash.Sum128().Bytes())
-	return d.sum, nil
+	c.sum = fmt.Sprintf("xxh3-128:%x", hash.Sum128().Bytes())
+	return c.sum, nil
 }
 
 // within cuts a range to a file's size.

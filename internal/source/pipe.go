@@ -42,7 +42,7 @@ func spooled(ctx context.Context, name string) ([]File, error) {
 		return nil, fmt.Errorf("copy %s to a temporary file: %w", name, s.err)
 	}
 	version := fmt.Sprintf("%d-%d", s.size, s.ended.UnixNano())
-	return []File{{Address: name, Size: s.size, Modified: s.ended, Version: version, Content: s}}, nil
+	return []File{{Address: name, Size: s.size, Version: version, Content: s}}, nil
 }
 
 func (s *spool) fill(name string) (err error) {

@@ -33,6 +33,12 @@ type Type struct {
 	Checks []Check
 }
 
+// Mutable reports whether ALTER TYPE can change stored values in a way that Type does not show.
+func (t Type) Mutable() bool {
+	const firstUserOID = 16384
+	return t.Category == "C" || t.Category == "R" && t.OID >= firstUserOID || t.Elem != nil && t.Elem.Mutable()
+}
+
 // Check is a named CHECK condition.
 type Check struct {
 	Name      string
@@ -42,7 +48,9 @@ type Check struct {
 // Column is one column of a table.
 type Column struct {
 	Name string
-	Type Type
+	// Number tells a column from one that was dropped, whose values no row has any more.
+	Number int
+	Type   Type
 	// NotNull holds also when it comes from a domain.
 	NotNull bool
 	// NotNullName names that constraint, from PostgreSQL 18 on.

@@ -16,7 +16,7 @@ select json_build_object(
 
   'Columns', (
     select json_agg(json_build_object(
-      'Name', a.attname, 'NotNull', a.attnotnull, 'Identity', a.attidentity <> '', 'Always', a.attidentity = 'a',
+      'Name', a.attname, 'Number', a.attnum, 'NotNull', a.attnotnull, 'Identity', a.attidentity <> '', 'Always', a.attidentity = 'a',
       'Default', case when a.attgenerated = '' then pg_get_expr(d.adbin, d.adrelid) end,
       'Generated', case when a.attgenerated <> '' then pg_get_expr(d.adbin, d.adrelid) end,
       'Sequence', (

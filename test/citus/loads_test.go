@@ -46,6 +46,24 @@ func inEachMode(t *testing.T, test func(c cluster, orders config.Table), ddl ...
 	}
 }
 
+func TestCitusReloadsByDigest(t *testing.T) {
+	inEachMode(t, func(c cluster, orders config.Table) {
+		// So little memory that these rows are a large input.
+		c.Loader = loadertest.NewLoader(c.T, c.URL, 1<<20)
+		c.ExpectCounts(c.Load(settings("orders", config.Swap), rows(1, 3000, 1)), "inserted 3000")
+		c.Expect("select count(*) from loader_stage.digest_1 where length(part) = 8", "1")
+		c.ExpectCounts(c.Load(orders, rows(1, 3000, 1)+"\n"), "unchanged 3000")
+		c.ExpectCounts(c.Load(orders, rows(1, 3001, 1)), "inserted 1, unchanged 3000")
+		c.ExpectCounts(c.Load(orders, rows(1, 3001, 1)+"7,2\n"), "updated 1, unchanged 3000, duplicates 1")
+		c.Exec("update orders set version = 5 where id = 9")
+		c.ExpectCounts(c.Load(orders, rows(1, 3001, 1)), "updated 2, unchanged 2999")
+		c.Expect(summary, "3001|1|3001|1")
+		c.Run(loadertest.RollbackJob(orders))
+		c.Expect(summary, "3001|1|3001|1,2,5")
+		c.Expect(leftover, "0")
+	}, ordersDDL)
+}
+
 func TestCitusCountsRerunsAndRollsBack(t *testing.T) {
 	inEachMode(t, func(c cluster, orders config.Table) {
 		changed, counts, after := rows(11, 50, 1)+"11,2\n", "inserted 10, updated 1, unchanged 29, deleted 10, duplicates 1", "40|11|50|1,2"

@@ -209,12 +209,19 @@ func TestAFullServerDiskLeavesTheOldDay(t *testing.T) {
 // LOADER_FAULT_SEED gives other faults.
 func TestRandomFaults(t *testing.T) {
 	t.Parallel()
+	t.Run("small", func(t *testing.T) { strikeAtRandom(t, "") })
+	// Under the least memory, a column that is left out makes the file large enough for streams and digests.
+	t.Run("large", func(t *testing.T) { strikeAtRandom(t, strings.Repeat("x", 300)) })
+}
+
+func strikeAtRandom(t *testing.T, padding string) {
+	t.Parallel()
 	const count = 2000
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("LOADER_FAULT_SEED"), "1"), 10, 64)
 	if err != nil {
 		t.Fatal(err)
 	}
-	random := rand.New(rand.NewPCG(seed, 0))
+	random := rand.New(rand.NewPCG(seed, uint64(len(padding))))
 	server := pgtest.NewServer(t)
 	f := loadertest.On(t, server.URL, ordersDDL+`create index on orders (version);
 		create table versions as select generate_series(0, 999) as id; alter table versions add primary key (id);
@@ -223,7 +230,8 @@ func TestRandomFaults(t *testing.T) {
 	f.Load(orders, rows(count, 0))
 	messages := map[config.Mode]int64{}
 	load := func(mode config.Mode, version int) *process {
-		return reload(f, p.route(f.URL), f.Write("in.csv", rows(count, version)), "--mode", string(mode))
+		file := f.Write("in.csv", strings.ReplaceAll(rows(count, version), "\n", ","+padding+"x\n"))
+		return reload(f, p.route(f.URL), file, "--mode", string(mode), "--config", f.Write("little.yaml", "memory: 64MB"))
 	}
 	for i, mode := range modes {
 		p.sent.Store(0)
@@ -233,7 +241,7 @@ func TestRandomFaults(t *testing.T) {
 
 	kinds := []string{"kill", "interrupt", "cut", "lost reply", "cut all", "crash"}
 	live, outcomes := whole(count, len(modes)), map[string]int{}
-	for round := range rounds(12, 200) {
+	for round := range rounds(12, 100) {
 		kind, mode, version := kinds[round%len(kinds)], modes[random.IntN(len(modes))], 10+round
 		moment, delay := 1+random.Int64N(messages[mode]), time.Duration(random.IntN(3000))*time.Microsecond
 		if random.IntN(5) == 0 {

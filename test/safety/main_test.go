@@ -94,8 +94,8 @@ func expectMode(f *fixture, r loader.Result, mode config.Mode, reason string) {
 func expectTidy(f *fixture) {
 	f.T.Helper()
 	f.Expect(`select 'run ' || run_id from loader.runs where status = 'running'
-		union all select relname from pg_class where relname ~ '^stage_' or relname ~ '^kept_'
-			and substr(relname, 6) not in (select run_id::text from loader.versions)
+		union all select relname from pg_class where relname ~ '^stage_' or relname ~ '^(kept|digest)_'
+			and split_part(relname, '_', 2) not in (select run_id::text from loader.versions)
 		union all select conname from pg_constraint where conname ~ '^loader_'`)
 }
 
