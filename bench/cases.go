@@ -15,7 +15,9 @@ type benchCase struct {
 	// reload starts with the day loaded, and changes a percentage of its rows.
 	reload  bool
 	changed int
-	scale   float64
+	// edited has someone write to the loaded day, so that the loader has to read it back.
+	edited bool
+	scale  float64
 	// rows fixes the size of each file.
 	rows int
 	// plainTable is the size of an unpartitioned table to upsert into.
@@ -37,6 +39,8 @@ var cases = []benchCase{
 	{name: "changed", reload: true, changed: 1, peers: swappers},
 	{name: "unchanged", reload: true, peers: swappers},
 	{name: "patch", mode: "patch", reload: true, changed: 1, peers: patchers},
+	{name: "changed-edited", reload: true, changed: 1, edited: true, peers: swappers},
+	{name: "patch-edited", mode: "patch", reload: true, changed: 1, edited: true, peers: patchers},
 	{name: "patch-all", mode: "patch", reload: true, changed: 100, peers: mergers},
 	{name: "upsert", mode: "upsert", reload: true, changed: 1, peers: mergers},
 	{name: "upsert-all", mode: "upsert", reload: true, changed: 100, peers: mergers},

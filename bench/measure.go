@@ -114,6 +114,9 @@ func (b *bench) buildStart(ctx context.Context, j job, name string, loader conte
 		}
 		script += "(" + load + ")\n"
 	}
+	if j.edited {
+		script += psql + ` -c "update facts set amount = amount where ctid = '(0,1)'"` + "\n"
+	}
 	// Or autovacuum would get to it during a timed run.
 	script += psql + " -c vacuum"
 	if err := errors.Join(r.err, b.create(ctx, name, "")); err != nil {

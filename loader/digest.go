@@ -49,19 +49,24 @@ func (l *load) findDigest(ctx context.Context) (err error) {
 
 // consultDigest runs a comparison with the digest while the server works out the day's
 // stamp. It reports whether the result stands; if not, the stored rows have to be read.
-func (l *load) consultDigest(ctx context.Context, q db.Querier, compare func(rowset.Diff) error) (stands bool, err error) {
+func (l *load) consultDigest(ctx context.Context, q db.Querier, compare func(context.Context, rowset.Diff) error) (stands bool, err error) {
+	whileOfUse, giveUp := context.WithCancel(ctx)
+	defer giveUp()
 	var group errgroup.Group
 	group.Go(func() (err error) {
 		l.stamp, err = l.dayScope().StampAside(ctx, q)
+		if stands = err == nil && l.digests.found.Describes(l.stamp); !stands {
+			giveUp()
+		}
 		return err
 	})
 	diff := l.diff()
 	diff.Stored, diff.Digest = nil, l.digests.found.Read(ctx, l.Pool)
-	err = compare(diff)
-	if stampErr := group.Wait(); stampErr != nil || errors.Is(err, rowset.ErrTooWide) {
+	err = compare(whileOfUse, diff)
+	switch stampErr := group.Wait(); {
+	case !stands || errors.Is(err, rowset.ErrTooWide):
 		return false, stampErr
-	}
-	if err != nil || !l.digests.found.Describes(l.stamp) {
+	case err != nil:
 		return false, err
 	}
 	l.note("compared with the digest")
@@ -73,7 +78,7 @@ func (l *load) narrow(ctx context.Context, tx pgx.Tx) error {
 	if l.digests.found == nil || !l.withinDay() || l.history.Same.Rows > partition.LookupCost*l.run.RowsRead {
 		return nil
 	}
-	stands, err := l.consultDigest(ctx, tx, func(diff rowset.Diff) (err error) {
+	stands, err := l.consultDigest(ctx, tx, func(ctx context.Context, diff rowset.Diff) (err error) {
 		l.narrowed, err = diff.Narrow(ctx, l.space, l.run.RowsRead/partition.LookupCost+1, l.changes.Want)
 		return err
 	})

@@ -75,7 +75,7 @@ func (l *load) compareWithDigest(ctx context.Context, begin beginBuild) (counted
 	}
 	defer conn.Release()
 	var tally rowset.Tally
-	counted, err = l.consultDigest(ctx, conn, func(diff rowset.Diff) (err error) {
+	counted, err = l.consultDigest(ctx, conn, func(ctx context.Context, diff rowset.Diff) (err error) {
 		tally, err = l.countWhileCopying(ctx, diff, begin)
 		return err
 	})

@@ -107,7 +107,7 @@ func FuzzADigestIsWholeOrBroken(f *testing.F) {
 	tr := newTrial(f, []int{0}, -1)
 	in := tr.input(rand.New(rand.NewPCG(1, 2)), 1500)
 	_, whole := tr.load(in)
-	for place := range len(whole) {
+	for place := range whole {
 		f.Add(uint(place), uint(0), []byte{})
 		f.Add(uint(place), uint(3), []byte{0xff, 0xff})
 		f.Add(uint(place), uint(0), whole[(place+1)%len(whole)])
