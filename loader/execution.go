@@ -219,13 +219,18 @@ func (x *execution) release() {
 	if x.session == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	if runlog.Unlock(ctx, x.session) != nil {
-		_ = x.session.Conn().Close(ctx)
-	}
+	unlock(x.session)
 	x.session.Release()
 	x.session, x.opened = nil, false
+}
+
+// unlock gives up a session's locks, if need be with the session.
+func unlock(session *pgxpool.Conn) {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	if runlog.Unlock(ctx, session) != nil {
+		_ = session.Conn().Close(ctx)
+	}
 }
 
 func (x *execution) closeLoads() {

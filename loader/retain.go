@@ -155,13 +155,7 @@ func (r *retention) expiries(ctx context.Context, t *retained, limit day.Day) ([
 // expire removes what ends with one day, in all the tables or in none.
 func (r *retention) expire(ctx context.Context, due []*expiry) (results []Result, err error) {
 	if !r.dryRun {
-		defer func() {
-			ctx, cancel := lastWords(ctx)
-			defer cancel()
-			if runlog.Unlock(ctx, r.session) != nil {
-				_ = r.session.Conn().Close(ctx)
-			}
-		}()
+		defer unlock(r.session)
 		if due, err = r.lock(ctx, due); err != nil || len(due) == 0 {
 			return nil, err
 		}
