@@ -103,7 +103,9 @@ func (l *load) digesting(walk rowset.Walk) rowset.Walk {
 			tally, err = l.input.WriteDigest(ctx, walk, visit, write)
 			return err
 		})
-		l.digests.savedRows = tally.Remaining()
+		if l.digests.savedRows = tally.Remaining(); l.digests.saved == nil && err == nil {
+			l.note("the digest could not be saved")
+		}
 		return tally, err
 	}
 }

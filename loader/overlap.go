@@ -124,8 +124,10 @@ func (l *load) countWhileCopying(ctx context.Context, diff rowset.Diff, begin be
 		}
 		return tally, err
 	}
-	if differs, tally, err := diff.Differs(ctx); !differs {
-		return tally, err
+	if !l.outgrown() {
+		if differs, tally, err := diff.Differs(ctx); !differs {
+			return tally, err
+		}
 	}
 	counted := make(chan rowset.Tally, 1)
 	begin(func(ctx context.Context, visit func(*rowset.Change) error) (rowset.Tally, error) {
@@ -149,7 +151,7 @@ func (l *load) watchesStored() bool {
 }
 
 // outgrown reports whether the input has more rows than the day's last one, as when late
-// rows have been added. No stored row shows that, and it is only a stage that is at stake.
+// rows have been added. Only the last rows may show that, and it is only a stage that is at stake.
 func (l *load) outgrown() bool {
 	last := l.history.Same
 	return l.restored == nil && last != nil && last.Rows > 0 && l.run.RowsRead > last.Rows
