@@ -26,9 +26,6 @@ const patient = "select set_config('statement_timeout', (" + deadlockMS + " + 20
 
 const unhurried = "set local statement_timeout = 0;"
 
-// dumpSettles is how long after its latest lock a pg_dump is taken to have them all.
-const dumpSettles = 2 * time.Second
-
 // ErrBlocked says that the locks were not to be had within the patience.
 var ErrBlocked = errors.New("gave up waiting for a lock")
 
@@ -37,19 +34,6 @@ type Locker struct {
 	Patience time.Duration
 	// Waiting, if set, is told who is in the way, now and then.
 	Waiting func(blockers string)
-}
-
-// block returns statements as one, so that one timeout covers them all. It steps back from
-// a pg_dump that is not among the settled: between its snapshot and its locks, a dump would
-// fail on a table that is renamed or dropped, or pair old DDL with new. Nor does it queue
-// for a relation that a dump holds, which would make a parallel dump's workers give up.
-func block(settled []int32, wanted []uint32, statements ...string) string {
-	spareDumps := `perform pg_stat_clear_snapshot();
-		if exists (select from pg_stat_activity where application_name = 'pg_dump' and datname = current_database()
-			and (pid <> all (` + array(settled) + `) or pid in (select pid from pg_locks where relation = any (` + array(wanted) + `)))) then
-			raise lock_not_available;
-		end if;`
-	return "do " + db.Literal("begin "+spareDumps+script(statements)+spareDumps+" end") + ";"
 }
 
 func array[T int32 | uint32](numbers []T) string {
@@ -139,7 +123,7 @@ func inTransaction(ctx context.Context, conn *pgx.Conn, opening string, work fun
 // is left for next time, and one that fails does not keep the others from running.
 func Drop(ctx context.Context, q db.Querier, statements []string) (failures error) {
 	for _, statement := range statements {
-		_, err := q.Exec(ctx, brief+leeway+block(nil, nil, statement))
+		_, err := q.Exec(ctx, brief+leeway+block(nil, nil, statement, holdBackDumps))
 		switch {
 		case err == nil || steppedBack(ctx, err):
 		case ctx.Err() != nil || db.Disconnected(err):

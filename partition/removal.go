@@ -56,7 +56,7 @@ func (r Removal) Run(ctx context.Context, conn *pgx.Conn) (lockMS float64, err e
 		if err := r.Record(tx); err != nil {
 			return err
 		}
-		lockMS, err = exclusive{tables, dropped, relations, locks, statements, r.RecordLock}.commit(ctx, conn, settledDumps)
+		lockMS, err = exclusive{tables, dropped, relations, locks, append(statements, holdBackDumps), r.RecordLock}.commit(ctx, conn, settledDumps)
 		return err
 	})
 	return lockMS, err

@@ -207,7 +207,7 @@ func (w Swap) exchange(ctx context.Context, conn *pgx.Conn, settledDumps []int32
 	if len(wanted) == 0 {
 		w.RecordLock = nil
 	}
-	return exclusive{w.tables(), vacuumed, wanted, locks, statements, w.RecordLock}.commit(ctx, conn, settledDumps)
+	return exclusive{w.tables(), vacuumed, wanted, locks, append(statements, holdBackDumps), w.RecordLock}.commit(ctx, conn, settledDumps)
 }
 
 // exclusive is the end of a transaction, for which readers wait.

@@ -2,6 +2,7 @@ package safety_test
 
 import (
 	"context"
+	"net/url"
 	"os/exec"
 	"strings"
 	"sync"
@@ -10,13 +11,16 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"warehouse-loader/internal/loadertest"
 	"warehouse-loader/internal/runlog"
 )
 
+var dumpOptions = map[string][]string{"everything": nil, "without the stages": {"-N", "loader_stage"}}
+
 func TestADumpDuringSwapsRestoresWhole(t *testing.T) {
-	for name, options := range map[string][]string{"everything": nil, "without the stages": {"-N", "loader_stage"}} {
+	for name, options := range dumpOptions {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			const count = 200
@@ -117,4 +121,65 @@ func TestALoadNeverQueuesForATableThatADumpHolds(t *testing.T) {
 	}
 	_ = leader.Close(t.Context())
 	finish()
+}
+
+// stallCommit starts a swap and holds it inside its commit, after its last look for dumps, until finish is called.
+func stallCommit(f *fixture) (finish func()) {
+	f.T.Helper()
+	f.Exec(`create function stall() returns trigger language plpgsql as 'begin perform pg_advisory_xact_lock_shared(1); return null; end';
+		create constraint trigger stall after update on loader.runs initially deferred
+			for each row when (new.status = 'loaded') execute function stall()`)
+	gate := session(f, "select pg_advisory_lock(1)")
+	wait := start(f, f.Job(orders, rows(10, 2)))
+	awaitWaiting(f, isLoader)
+	return func() {
+		run(f.T, gate, "select pg_advisory_unlock(1)")
+		wait()
+	}
+}
+
+func TestADumpThatStartsDuringTheCommitGetsTheNewDay(t *testing.T) {
+	for name, options := range dumpOptions {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := owned(t, "")
+			f.Load(orders, rows(10, 1))
+			finish := stallCommit(f)
+			var dump string
+			command := client(f, "pg_dump", options...)
+			wait := background(t, func() { dump = output(t, command) })
+			awaitWaiting(f, "application_name = 'pg_dump'")
+			finish()
+			wait()
+			restored := loadertest.New(t, "")
+			psql(restored, dump)
+			restored.Expect(summary, whole(10, 2))
+			restored.Expect("select string_agg(status, ' ' order by run_id) from loader.runs", "unchanged loaded")
+		})
+	}
+}
+
+func TestHoldingBackDumpsHarmsNobodyElse(t *testing.T) {
+	const heldBack = "select count(*) from pg_locks where relation = 'pg_settings'::regclass and mode = 'AccessExclusiveLock'"
+	for name, arrange := range map[string]func(f *fixture){
+		"a transaction that has read the settings": func(f *fixture) { session(f, "begin; select from pg_settings") },
+		"a standby, which would have to replay the lock": func(f *fixture) {
+			standby, err := pgconn.Connect(f.T.Context(), changed(f.T, f.URL, func(u *url.URL) { u.RawQuery += "&replication=true" }))
+			if err != nil {
+				f.T.Fatal(err)
+			}
+			f.T.Cleanup(func() { _ = standby.Close(context.Background()) })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := onServer(t, ordersDDL)
+			f.Load(orders, rows(10, 1))
+			arrange(f)
+			finish := stallCommit(f)
+			f.Expect(heldBack, "0")
+			finish()
+			f.Expect(summary, whole(10, 2))
+		})
+	}
 }
