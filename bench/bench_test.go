@@ -13,13 +13,13 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 func TestTheLoaderAndPsqlAgree(t *testing.T) {
 	var table strings.Builder
 	err := run(t.Context(), options{
-		cases: "first,patch,run-log", shapes: "orders", contenders: "*,-pgloader,-timescale*",
+		cases: "first,patch,commands,run-log", shapes: "orders", contenders: "*,-pgloader,-timescale*",
 		rows: 500, days: 1, repeats: 1, cache: t.TempDir(), database: pgtest.NewDatabase(t),
 	}, &table)
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, want := range []string{"| first | orders | 500 | server-floor |", "| patch | orders | 500 | loader-parquet |", "| loader status |"} {
+	for _, want := range []string{"| first | orders | 500 | server-floor |", "| patch | orders | 500 | loader-parquet |", "| orders | 500 | parquet |", "| loader status |"} {
 		if !strings.Contains(table.String(), want) {
 			t.Errorf("no %q in\n%s", want, table.String())
 		}

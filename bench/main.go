@@ -57,7 +57,7 @@ func parseFlags() (o options) {
 	for _, c := range cases {
 		caseNames = append(caseNames, c.name)
 	}
-	caseNames = append(caseNames, runLogCase, idleCase)
+	caseNames = append(caseNames, commandsCase, runLogCase, idleCase)
 	for _, s := range shapes {
 		shapeNames = append(shapeNames, s.name)
 	}
@@ -90,7 +90,7 @@ func run(ctx context.Context, o options, table io.Writer) (err error) {
 		}
 	}
 	idle := o.cases.match(idleCase) && o.tables > 0
-	if len(jobs) == 0 && !o.cases.match(runLogCase) && !idle || min(o.days, o.repeats) < 1 {
+	if len(jobs) == 0 && !o.cases.match(commandsCase) && !o.cases.match(runLogCase) && !idle || min(o.days, o.repeats) < 1 {
 		return errors.New("these flags leave nothing to run: see -help")
 	}
 	b := &bench{options: o}
@@ -116,6 +116,9 @@ func run(ctx context.Context, o options, table io.Writer) (err error) {
 			failure = fmt.Errorf("%s, %s: %w", j.name, j.shape.name, failure)
 		}
 		err = errors.Join(err, failure, disagreement)
+	}
+	if o.cases.match(commandsCase) {
+		err = errors.Join(err, b.measureCommands(ctx, table))
 	}
 	if o.cases.match(runLogCase) {
 		err = errors.Join(err, b.measureRunLog(ctx, table))

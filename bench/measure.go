@@ -46,15 +46,11 @@ func (b *bench) measure(ctx context.Context, j job) ([]*entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	host := b.server.Host
-	if j.shape.roundTrip > 0 {
-		link, err := startSlowLink(ctx, host, j.shape.roundTrip)
-		if err != nil {
-			return nil, err
-		}
-		defer link.Close()
-		host = link.Addr().String()
+	host, disconnect, err := b.hostFor(ctx, j)
+	if err != nil {
+		return nil, err
 	}
+	defer disconnect()
 	for round := range b.options.repeats {
 		for i := range entries {
 			if e := entries[(i+round)%len(entries)]; e.err == nil {
@@ -63,6 +59,18 @@ func (b *bench) measure(ctx context.Context, j job) ([]*entry, error) {
 		}
 	}
 	return entries, ctx.Err()
+}
+
+// hostFor returns the server's address at the shape's distance.
+func (b *bench) hostFor(ctx context.Context, j job) (host string, disconnect func(), err error) {
+	if j.shape.roundTrip == 0 {
+		return b.server.Host, func() {}, nil
+	}
+	link, err := startSlowLink(ctx, b.server.Host, j.shape.roundTrip)
+	if err != nil {
+		return "", nil, err
+	}
+	return link.Addr().String(), func() { _ = link.Close() }, nil
 }
 
 func (b *bench) prepare(ctx context.Context, j job) (entries []*entry, err error) {
