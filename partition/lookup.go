@@ -55,5 +55,6 @@ func (p *Patch) among(ctx context.Context, tx pgx.Tx, scope Scope, keys func(wri
 	if err == nil {
 		_, err = tx.Exec(ctx, "analyze "+name)
 	}
+	scope.lookedUp = true
 	return scope.And(p.Shape.KeyIn(name)), err
 }

@@ -116,8 +116,10 @@ func definitions(columns []table.Column) []string {
 
 func commas(lists ...[]string) string { return strings.Join(slices.Concat(lists...), ", ") }
 
+func copyOf(query string) string { return "copy (" + query + ") to stdout (format binary)" }
+
 func copyOut(ctx context.Context, conn *pgx.Conn, query string, each func(row []byte) error) error {
-	return pgcopy.CopyOut(ctx, conn.PgConn(), "copy ("+query+") to stdout (format binary)", each)
+	return pgcopy.CopyOut(ctx, conn.PgConn(), copyOf(query), each)
 }
 
 // Evaluate returns the value of an expression as a field of the column, with the session in zone.
@@ -160,8 +162,13 @@ func (r Reading) Read(ctx context.Context, conn *pgx.Conn, stored *rowset.Stored
 	if r.Patch != nil {
 		list = append(list, selectList(r.Patch.locator[:len(r.Patch.locator)-1])...)
 	}
+	statement := copyOf("select " + commas(list, []string{r.Scope.writer()}) + " from " + r.Scope.SQL())
+	if r.Scope.lookedUp {
+		// The server then sorts the keys, and so reads the index and a loaded day from end to end, not at random.
+		statement = "set local enable_hashagg = off;" + statement + "; set local enable_hashagg to default"
+	}
 	var stamp Stamp
-	err := copyOut(ctx, conn, "select "+commas(list, []string{r.Scope.writer()})+" from "+r.Scope.SQL(), func(row []byte) error {
+	err := pgcopy.CopyOut(ctx, conn.PgConn(), statement, func(row []byte) error {
 		stamp.Add(xminOf(row), 1)
 		if r.Patch == nil {
 			row = row[:len(row)-xminSize]

@@ -39,6 +39,8 @@ type Scope struct {
 	// A column named same has the field sameField in every row, and need not be fetched.
 	same      string
 	sameField []byte
+	// lookedUp says that the rows are those with the keys in a list.
+	lookedUp bool
 }
 
 // On notes that all the scope's rows are of one day.
