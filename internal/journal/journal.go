@@ -144,7 +144,7 @@ func (j *Journal) replay(ctx context.Context, e *entry) error {
 		for i := range e.Message.Group {
 			e.Message.Group[i].Table, e.Message.Group[i].RunID = e.Runs[i].Table, e.Runs[i].ID
 		}
-		return j.outbox.Enqueue(ctx, tx, e.Message, e.Delivered)
+		return j.outbox.Enqueue(ctx, tx, e.Delivered, e.Message)
 	})
 }
 

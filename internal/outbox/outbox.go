@@ -4,6 +4,7 @@ package outbox
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -72,7 +73,7 @@ func (o *Outbox) Announce(ctx context.Context, tx pgx.Tx, runs []runlog.Run) err
 	if repeated, err := repeatsFailure(ctx, tx, lead); repeated || err != nil {
 		return err
 	}
-	return o.complete(ctx, tx, m, versionOf(lead))
+	return o.complete(ctx, tx, versionOf(lead), m)
 }
 
 // repeatsFailure reports whether a scheduled retry has failed just as the run before it did.
@@ -86,33 +87,43 @@ func repeatsFailure(ctx context.Context, q db.Querier, run runlog.Run) (repeated
 	return repeated, err
 }
 
-// AnnounceLate enqueues the notification that a table's day, or a group's, is late.
-func (o *Outbox) AnnounceLate(ctx context.Context, tx pgx.Tx, tables []string, d day.Day, now time.Time) error {
-	m := &Message{Event: Late, Day: d, Part: Part{Table: tables[0]}, Time: now.UTC().Truncate(time.Microsecond)}
-	if len(tables) > 1 {
-		for _, table := range tables {
-			m.Group = append(m.Group, Part{Table: table})
+// AnnounceLate enqueues, for each day, the notification that a table, or those of a group, are late with it.
+func (o *Outbox) AnnounceLate(ctx context.Context, tx pgx.Tx, late map[day.Day][]string, now time.Time) error {
+	var messages []*Message
+	for _, d := range slices.Sorted(maps.Keys(late)) {
+		tables := late[d]
+		m := &Message{Event: Late, Day: d, Part: Part{Table: tables[0]}, Time: now.UTC().Truncate(time.Microsecond)}
+		for i := 0; len(tables) > 1 && i < len(tables); i++ {
+			m.Group = append(m.Group, Part{Table: tables[i]})
 		}
+		messages = append(messages, m)
 	}
-	return o.complete(ctx, tx, m, "")
+	return o.complete(ctx, tx, "", messages...)
 }
 
-// complete gives a message its watermarks and its key, and enqueues it.
-func (o *Outbox) complete(ctx context.Context, tx pgx.Tx, m *Message, version string) (err error) {
-	if m.Watermark, err = runlog.Watermark(ctx, tx, m.Table); err != nil {
-		return err
-	}
-	for i, part := range m.Group {
-		if m.Group[i].Watermark, err = runlog.Watermark(ctx, tx, part.Table); err != nil {
-			return err
-		}
-	}
+// complete gives messages their watermarks and their keys, and enqueues them.
+func (o *Outbox) complete(ctx context.Context, tx pgx.Tx, version string, messages ...*Message) error {
 	database, err := o.identify(ctx, tx)
 	if err != nil {
 		return err
 	}
-	m.setKey(database, version)
-	return o.Enqueue(ctx, tx, m, nil)
+	watermarks := map[string]*day.Day{}
+	for _, m := range messages {
+		parts := []*Part{&m.Part}
+		for i := range m.Group {
+			parts = append(parts, &m.Group[i])
+		}
+		for _, part := range parts {
+			if _, known := watermarks[part.Table]; !known {
+				if watermarks[part.Table], err = runlog.Watermark(ctx, tx, part.Table); err != nil {
+					return err
+				}
+			}
+			part.Watermark = watermarks[part.Table]
+		}
+		m.setKey(database, version)
+	}
+	return o.Enqueue(ctx, tx, nil, messages...)
 }
 
 // identify adds the name, which a copy made on the same server does not share.
@@ -128,26 +139,28 @@ func (o *Outbox) identify(ctx context.Context, q db.Querier) (string, error) {
 	return database, nil
 }
 
-// Enqueue adds a delivery for each destination that wants the event. Those named in delivered have had it already.
-func (o *Outbox) Enqueue(ctx context.Context, tx pgx.Tx, m *Message, delivered []string) error {
-	body, err := json.Marshal(m)
-	if err != nil {
-		return err
-	}
+// Enqueue adds a delivery for each destination that wants a message's event. Those named in delivered have had it already.
+func (o *Outbox) Enqueue(ctx context.Context, tx pgx.Tx, delivered []string, messages ...*Message) error {
 	batch := &pgx.Batch{}
-	for _, c := range o.wanting(m.Event) {
-		batch.Queue(`
-			insert into loader.deliveries (key, destination, event, table_name, day, run_id, body, state, attempts, next_attempt_at, delivered_at)
-			values ($1, $2, $3, $4, $5, nullif($6::int8, 0), $7, case when $8 then 'delivered' else 'pending' end, $8::int,
-				case when not $8 then now() end, case when $8 then $9::timestamptz end)
-			on conflict do nothing`,
-			m.Key, c.Name, m.Event, m.Table, m.Day, m.RunID, string(body), slices.Contains(delivered, c.Name), m.Time)
+	for _, m := range messages {
+		body, err := json.Marshal(m)
+		if err != nil {
+			return err
+		}
+		for _, c := range o.wanting(m.Event) {
+			batch.Queue(`
+				insert into loader.deliveries (key, destination, event, table_name, day, run_id, body, state, attempts, next_attempt_at, delivered_at)
+				values ($1, $2, $3, $4, $5, nullif($6::int8, 0), $7, case when $8 then 'delivered' else 'pending' end, $8::int,
+					case when not $8 then now() end, case when $8 then $9::timestamptz end)
+				on conflict do nothing`,
+				m.Key, c.Name, m.Event, m.Table, m.Day, m.RunID, string(body), slices.Contains(delivered, c.Name), m.Time)
+		}
+		o.mutex.Lock()
+		if !o.deliversAll {
+			o.own = append(o.own, m.Key)
+		}
+		o.mutex.Unlock()
 	}
-	o.mutex.Lock()
-	if !o.deliversAll {
-		o.own = append(o.own, m.Key)
-	}
-	o.mutex.Unlock()
 	return tx.SendBatch(ctx, batch).Close()
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"warehouse-loader/internal/config"
+	"warehouse-loader/internal/day"
 	"warehouse-loader/internal/loadertest"
 	"warehouse-loader/internal/outbox"
 	"warehouse-loader/internal/pgtest"
@@ -89,7 +90,7 @@ func TestKeysDifferBetweenDatabasesAndSurviveRestarts(t *testing.T) {
 	key := func(w world) string {
 		s := w.notify(fmt.Sprintf("{webhook: %q}", w.receiver.URL))
 		err := errors.Join(s.Migrate(t.Context()), pgx.BeginFunc(t.Context(), w.Conn, func(tx pgx.Tx) error {
-			return s.Outbox.AnnounceLate(t.Context(), tx, []string{"public.orders"}, loadertest.Day, time.Now())
+			return s.Outbox.AnnounceLate(t.Context(), tx, map[day.Day][]string{loadertest.Day: {"public.orders"}}, time.Now())
 		}))
 		if err != nil {
 			t.Fatal(err)

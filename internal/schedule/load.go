@@ -31,7 +31,7 @@ func (s *Scheduler) load(ctx context.Context, u unit, d day.Day, clock func() ti
 		}
 		f := findings[0]
 		if f.verdict != due {
-			return f, s.announceLate(ctx, f, clock())
+			return f, s.announceLate(ctx, clock(), f)
 		}
 		job := f.job(ctx, clock)
 		results, err := s.Run(ctx, job)

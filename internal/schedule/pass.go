@@ -25,10 +25,10 @@ func (s *Scheduler) inspect(ctx context.Context, u unit, days []day.Day, last da
 		return nil, err
 	}
 	findings, err := s.survey(ctx, tables, days, now, false)
-	for i := 0; err == nil && i < len(findings); i++ {
-		err = s.announceLate(ctx, findings[i], now)
+	if err != nil {
+		return nil, err
 	}
-	return findings, err
+	return findings, s.announceLate(ctx, now, findings...)
 }
 
 // lines sorts days into lists that may load side by side.

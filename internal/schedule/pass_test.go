@@ -200,6 +200,15 @@ func TestADayWithoutFilesIsLateWhateverItsLastRun(t *testing.T) {
 	w.Expect("select day from loader.deliveries where event = 'late' order by 1", w.day(-1).String(), w.day(0).String())
 }
 
+func TestManyLateDaysAreAnnouncedInOneTransaction(t *testing.T) {
+	w := newWorld(t, "orders, lookback: 40")
+	w.put("orders", -7, 1)
+	w.pass("orders -7 loaded")
+	w.pass()
+	w.Expect("select count(*), count(distinct day), count(distinct key) from loader.deliveries where event = 'late'", "40|40|40")
+	w.Expect("select count(*), count(distinct xmin::text) from loader.sightings where late_at is not null", "40|1")
+}
+
 func TestWaitingBehindAnotherLoadIsNoFailedRun(t *testing.T) {
 	w := newWorld(t, "orders, lookback: 0, "+gated)
 	w.put("orders", 0, 1)

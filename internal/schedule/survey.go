@@ -1,12 +1,10 @@
 package schedule
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
 	"warehouse-loader/internal/day"
@@ -145,38 +143,6 @@ func (f *finding) next(now, limit time.Time) time.Time {
 		}
 	}
 	return limit
-}
-
-// announceLate announces a day that has passed its deadline, unless that has been done.
-func (s *Scheduler) announceLate(ctx context.Context, f finding, now time.Time) error {
-	lacking := f.lacking()
-	if !slices.ContainsFunc(lacking, func(l *look) bool { return !now.Before(l.deadline(f.day)) }) {
-		return nil
-	}
-	// Of a group, the tables that lack files come first.
-	slices.SortStableFunc(lacking, func(a, b *look) int { return cmp.Compare(b.verdict, a.verdict) })
-	var labels, late []string
-	for _, l := range lacking {
-		labels = append(labels, l.Label)
-	}
-	err := pgx.BeginFunc(ctx, s.Pool, func(tx pgx.Tx) error {
-		rows, _ := tx.Query(ctx, `
-			insert into loader.sightings as s (table_name, day, late_at)
-			select label, $2, $3 from unnest($1::text[]) label
-			where not exists (select from loader.day_states where table_name = label and day = $2 and settled is not null) order by label
-			on conflict (table_name, day) do update set late_at = $3 where s.late_at is null
-			returning table_name`, labels, f.day, now)
-		var err error
-		if late, err = pgx.CollectRows(rows, pgx.RowTo[string]); err != nil || len(late) == 0 {
-			return err
-		}
-		labels = slices.DeleteFunc(labels, func(label string) bool { return !slices.Contains(late, label) })
-		return s.Outbox.AnnounceLate(ctx, tx, labels, f.day, now)
-	})
-	for i := 0; err == nil && i < len(late); i++ {
-		s.Log.Warn().Str("table", late[i]).Stringer("day", f.day).Msg("the day is late")
-	}
-	return err
 }
 
 // reason says why a day is not being loaded, if that is worth saying.
