@@ -159,13 +159,19 @@ func AnyDead(ctx context.Context, q db.Querier) (found bool, err error) {
 }
 
 // FailDead marks as failed the runs whose session is gone, but for the spared, and returns them.
-func FailDead(ctx context.Context, q db.Querier, spared []int64) ([]Run, error) {
-	rows, _ := q.Query(ctx, `
+func FailDead(ctx context.Context, tx pgx.Tx, spared []int64) ([]Run, error) {
+	// The second look comes with the rows locked: a Reclaim has then either taken its lock, or waits for this commit.
+	var suspects []int64
+	err := tx.QueryRow(ctx, `select array(select run_id from loader.runs
+		where status = 'running' and run_id <> all (coalesce($1::int8[], '{}')) and not `+alive+` for update skip locked)`, spared).Scan(&suspects)
+	if err != nil {
+		return nil, err
+	}
+	rows, _ := tx.Query(ctx, `
 		with dead as (
 			update loader.runs set status = 'failed', finished_at = now(), lock_ms = 0,
 				error = 'the process or its connection ended before the load did; the day was left as it was'
-			where run_id in (select run_id from loader.runs
-				where status = 'running' and run_id <> all (coalesce($1::int8[], '{}')) and not `+alive+` for update skip locked)
+			where run_id = any ($1) and not `+alive+`
 			returning *
 		), days as (
 			insert into loader.day_states as s (table_name, day, last_run_id, last_status)
@@ -175,6 +181,6 @@ func FailDead(ctx context.Context, q db.Querier, spared []int64) ([]Run, error) 
 		), tables as (
 			insert into loader.tables (table_name, timezone) select distinct table_name, 'UTC' from dead on conflict do nothing
 		)
-		select `+RunColumns+` from dead order by run_id`, spared)
+		select `+RunColumns+` from dead order by run_id`, suspects)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[Run])
 }
