@@ -22,7 +22,7 @@ type Place struct {
 	Model *table.Relation
 	// InDefault says that the default partition has rows which a new partition would take.
 	InDefault bool
-	// DefaultBarred says that the role may not lock the default partition, and so can attach no other.
+	// DefaultBarred says that the role may not lock the default partition, or fence a large one, and so can attach no other.
 	DefaultBarred bool
 	// readsDefault says that the role may read the default partition directly, and oldHidden that row security bars it from Old.
 	readsDefault, oldHidden bool
@@ -50,8 +50,8 @@ func (m *Map) Survey(ctx context.Context, q db.Querier, d day.Day) (*Place, erro
 		err = q.QueryRow(ctx, "select row_security_active($1::oid)", p.Old.OID).Scan(&p.oldHidden)
 	}
 	if err == nil && slot.Default != nil {
-		err = q.QueryRow(ctx, "select not has_table_privilege($1::oid, 'update, delete, truncate'), has_table_privilege($1::oid, 'select')",
-			slot.Default.OID).Scan(&p.DefaultBarred, &p.readsDefault)
+		err = q.QueryRow(ctx, `select not has_table_privilege(oid, 'update, delete, truncate') or not pg_has_role(relowner, 'usage') and `+needsFence(m.table)+`,
+			has_table_privilege(oid, 'select') from pg_class where oid = $1`, slot.Default.OID).Scan(&p.DefaultBarred, &p.readsDefault)
 	}
 	if err == nil && slot.Missing() && slot.Default != nil {
 		// Forced row security can bar even the owner from the parent.

@@ -248,16 +248,21 @@ func (e exclusive) commit(ctx context.Context, conn *pgx.Conn, settledDumps []in
 
 func (s *Stage) fence() string { return fmt.Sprintf("loader_fence_%d", s.RunID) }
 
+// needsFence is the SQL that says whether the default partition $1 is too large to scan under the lock.
+func needsFence(t *table.Table) string {
+	const quickToScan = 1 << 20
+	return fmt.Sprintf("(select coalesce(sum(%s), 0) > %d from pg_partition_tree($1::oid))", sizeOf(t), quickToScan)
+}
+
 // fenceDefault gives a large default partition a CHECK that keeps the day out,
 // without which ATTACH would scan it under the exclusive lock.
 func (s *Stage) fenceDefault(ctx context.Context, conn *pgx.Conn) error {
 	if s.Default == nil {
 		return nil
 	}
-	const quickToScan = 1 << 20
-	var size int64
-	err := conn.QueryRow(ctx, "select coalesce(sum("+sizeOf(s.Table)+"), 0) from pg_partition_tree($1::oid)", s.Default.OID).Scan(&size)
-	if err != nil || size <= quickToScan {
+	var large bool
+	err := conn.QueryRow(ctx, "select "+needsFence(s.Table), s.Default.OID).Scan(&large)
+	if err != nil || !large {
 		return err
 	}
 	alter := "alter table " + s.Default.SQL()

@@ -43,10 +43,12 @@ func TestARoleThatCannotSwapPatchesAndSaysWhy(t *testing.T) {
 	for name, c := range map[string]struct{ ddl, reason string }{
 		"only DML rights": {`revoke {owner} from {etl}; grant select, insert, update, delete on orders to {etl};
 			create table orders_rest partition of orders default;`, "owner"},
-		"no CREATE":              {"revoke create on schema public from {owner}", "CREATE on schema public"},
-		"an owner without it":    {"revoke create on schema public from {owner}; grant create on schema public to {etl}", "CREATE on schema public"},
-		"no REFERENCES":          {customersDDL, "customers"},
-		"another's default":      {"create table orders_rest partition of orders default", "orders_rest"},
+		"no CREATE":           {"revoke create on schema public from {owner}", "CREATE on schema public"},
+		"an owner without it": {"revoke create on schema public from {owner}; grant create on schema public to {etl}", "CREATE on schema public"},
+		"no REFERENCES":       {customersDDL, "customers"},
+		"another's default":   {"create table orders_rest partition of orders default", "orders_rest"},
+		"another's large default": {`create table orders_rest partition of orders default; grant all on orders_rest to {owner};
+			insert into orders select '2020-01-01', generate_series(1, 50000), 1`, "orders_rest, which belongs to another role"},
 		"a partition's policies": {"alter table orders_20260906 enable row level security, force row level security", "row-level security"},
 	} {
 		t.Run(name, func(t *testing.T) {
