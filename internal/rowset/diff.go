@@ -216,7 +216,7 @@ func (m *merge) judge(old *storedRow) (Kind, []byte) {
 }
 
 func (m *merge) hashOf(row []byte) xxh3.Uint128 {
-	if m.Input.briefs {
+	if m.Input.briefs() {
 		return readHash(row[len(row)-hashSize:])
 	}
 	return xxh3.Hash128(row)

@@ -60,7 +60,7 @@ func (in *Input) WriteDigest(ctx context.Context, walk Walk, visit func(*Change)
 	k := in.keys.newKeyer()
 	tally, err := walk(ctx, func(c *Change) error {
 		if c.Row != nil {
-			if last, brief = brief, last[:0]; in.briefs {
+			if last, brief = brief, last[:0]; in.briefs() {
 				brief = append(brief, c.Row...)
 			} else {
 				brief = k.appendBrief(brief, c.Row)

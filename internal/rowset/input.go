@@ -42,9 +42,8 @@ type Input struct {
 	// seen has a bit for the hash of each row, if the input is for Stored.Watch.
 	seen []atomic.Uint32
 
-	// briefs says that a record has only its row's brief, because pass has been given the row.
-	briefs bool
-	pass   func(*pgcopy.Batch) error
+	// pass, if set, is given each row, whose record then has only its brief.
+	pass func(*pgcopy.Batch) error
 
 	// Replayed, if not 0, is the first position of the later days' rows. They
 	// count for nothing, but win over this day's rows with the same key.
@@ -85,8 +84,10 @@ func (in *Input) Close() { in.sorter.Close() }
 // Divert comes before the first Add. The rows then go to pass as they are added, and the input
 // keeps only their briefs: a Change has no usable Row. The keys are no longer InFileOrder.
 func (in *Input) Divert(pass func(*pgcopy.Batch) error) {
-	in.briefs, in.pass, in.seen, in.keys.InFileOrder = true, pass, nil, false
+	in.pass, in.seen, in.keys.InFileOrder = pass, nil, false
 }
+
+func (in *Input) briefs() bool { return in.pass != nil }
 
 // Add adds a batch from the file with that index. Each worker may call it from its own goroutine.
 func (in *Input) Add(ctx context.Context, worker, file int, batch *pgcopy.Batch) error {
@@ -97,7 +98,7 @@ func (in *Input) Add(ctx context.Context, worker, file int, batch *pgcopy.Batch)
 	if in.keys.Derive != nil {
 		batch = w.derive(batch)
 	}
-	if in.briefs {
+	if in.briefs() {
 		if err := in.pass(batch); err != nil {
 			return err
 		}
@@ -109,7 +110,7 @@ func (in *Input) Add(ctx context.Context, worker, file int, batch *pgcopy.Batch)
 			word, bit := in.mark(xxh3.Hash128(row))
 			word.Or(bit)
 		}
-		if in.briefs {
+		if in.briefs() {
 			w.brief = w.appendBrief(w.brief[:0], row)
 			row = w.brief
 		}
@@ -229,4 +230,6 @@ func (w *winners) next() bool {
 }
 
 // ByContent reports whether the rows come in the order of their hashes, which means nothing.
-func (in *Input) ByContent() bool { return len(in.keys.Key) == 0 && !in.keys.InFileOrder && !in.briefs }
+func (in *Input) ByContent() bool {
+	return len(in.keys.Key) == 0 && !in.keys.InFileOrder && !in.briefs()
+}
