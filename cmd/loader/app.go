@@ -49,10 +49,19 @@ func (a *app) open(ctx context.Context) (*loader.Loader, error) {
 	return a.openWith(ctx, settings)
 }
 
+// heapShare leaves room for the runtime's bookkeeping, and for the program's code.
+const heapShare = 0.8
+
+// workingMemory is what loads may plan with. It is less than the setting
+// where the code would not fit beside the heap, but no load works in under the least.
+func workingMemory(setting int64) int64 {
+	const code, least = 72 << 20, 64 << 20
+	return min(setting, max(int64(float64(setting-code)/heapShare), least))
+}
+
 func (a *app) openWith(ctx context.Context, settings *config.Config) (*loader.Loader, error) {
 	settings.SubscribersReady = settings.SubscribersReady || a.subscribersReady
-	// The program's own code and the runtime's bookkeeping count too.
-	const heapShare = 0.8
+	settings.Memory = workingMemory(settings.Memory)
 	debug.SetMemoryLimit(int64(float64(settings.Memory) * heapShare))
 	if settings.SpillDir != "" {
 		// Standard input and wide Parquet files spill too.
