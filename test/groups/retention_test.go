@@ -257,12 +257,12 @@ func TestRetentionWaitsForALoadOfTheDay(t *testing.T) {
 
 func TestReloadAppliesRetention(t *testing.T) {
 	f := loadertest.New(t, dailyDDL)
-	today := day.Of(time.Now().UTC())
+	today := loadertest.Today
 	old, recent := (today - 9).String(), (today - 1).String()
 	for d := today - 9; d < today; d++ {
 		f.Write(d.String()+".csv", twoRows)
 	}
-	f.Write("loader.yaml", "tables:\n  - {name: orders, source: '{date}.csv', retain: 5d}\n")
+	f.Write("loader.yaml", "tables:\n  - {name: orders, source: '{date}.csv', retain: 5d, timezone: "+loadertest.Midday.String()+"}\n")
 
 	call(f, 2, "older than orders retains", "reload", "--day", old)
 	call(f, 0, "retention will drop it", "reload", "--day", old, "--force")
@@ -298,14 +298,14 @@ func call(f *loadertest.Fixture, status int, words string, args ...string) {
 
 func TestSchedulerDoesNotLoadDroppedDaysAgain(t *testing.T) {
 	f := loadertest.New(t, shopDDL+foreignKey)
-	today := day.Of(time.Now().UTC())
+	today := loadertest.Today
 	orders, items := files(0)
 	for d := today - 9; d < today; d++ {
 		f.Write("orders/"+d.String()+".csv", orders)
 		f.Write("items/"+d.String()+".csv", items)
 	}
 	pass := func(ordersRetain, itemsRetain string) {
-		const entry = "  - {name: %s, source: '%[1]s/{date}.csv', group: shop, start: %s, lookback: 30, settle: 0s, retain: %s}\n"
+		entry := "  - {name: %s, source: '%[1]s/{date}.csv', group: shop, start: %s, lookback: 30, settle: 0s, retain: %s, timezone: " + loadertest.Midday.String() + "}\n"
 		f.Write("loader.yaml", "tables:\n"+fmt.Sprintf(entry, "orders", today-9, ordersRetain)+fmt.Sprintf(entry, "items", today-9, itemsRetain))
 		call(f, 0, "", "run")
 	}
