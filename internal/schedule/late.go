@@ -46,7 +46,7 @@ func (s *Scheduler) announceLate(ctx context.Context, now time.Time, findings ..
 				insert into loader.sightings as s (table_name, day, late_at)
 				select table_name, day, $3 from overdue o
 				where not exists (select from loader.day_states where (table_name, day) = (o.table_name, o.day) and settled is not null)
-				order by day, table_name
+				order by day, table_name collate "C"
 				on conflict (table_name, day) do update set late_at = $3 where s.late_at is null
 				returning table_name, day
 			)
