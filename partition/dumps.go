@@ -22,11 +22,17 @@ func block(settled []int32, wanted []uint32, statements ...string) string {
 	return "do " + db.Literal("begin "+spareDumps+script(statements)+spareDumps+" end") + ";"
 }
 
+// dropping returns a transaction that drops a table, or steps back as block does.
+func dropping(settled []int32, wanted []uint32, statement string) string {
+	return brief + leeway + block(settled, wanted, statement, holdBackDumps)
+}
+
 // holdBackDumps ends a block that renames or drops tables. A dump that started after the block's
 // last look would take its snapshot before the commit, and its locks after it. But pg_dump reads
-// pg_settings before that snapshot, and any role may lock the view. Loaders take turns at it; nobody
-// else is waited for, nor is it locked where a standby would cancel the view's readers to replay that.
-const holdBackDumps = `if not exists (select from pg_stat_get_wal_senders() w, pg_stat_get_activity(w.pid) a where a.datid is null) then
+// pg_settings before that snapshot, and any role may lock the view. Loaders take turns at it, and wait
+// for nobody else. It is not locked where a standby would have to replay that, or could stall the commit.
+const holdBackDumps = `if current_setting('synchronous_standby_names') = ''
+	and not exists (select from pg_stat_get_wal_senders() w, pg_stat_get_activity(w.pid) a where a.datid is null) then
 	begin
 		perform pg_advisory_xact_lock(1819238758, 0);
 		lock table pg_catalog.pg_settings in access exclusive mode nowait;

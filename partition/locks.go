@@ -40,10 +40,10 @@ func array[T int32 | uint32](numbers []T) string {
 	return "'{" + strings.ReplaceAll(strings.Trim(fmt.Sprint(numbers), "[]"), " ", ",") + "}'"
 }
 
-const deadlock = "40P01"
+const deadlock, timeout = "40P01", "57014"
 
 func steppedBack(ctx context.Context, err error) bool {
-	const notAvailable, timeout = "55P03", "57014"
+	const notAvailable = "55P03"
 	return ctx.Err() == nil && db.Is(err, notAvailable, timeout, deadlock)
 }
 
@@ -123,7 +123,11 @@ func inTransaction(ctx context.Context, conn *pgx.Conn, opening string, work fun
 // is left for next time, and one that fails does not keep the others from running.
 func Drop(ctx context.Context, q db.Querier, statements []string) (failures error) {
 	for _, statement := range statements {
-		_, err := q.Exec(ctx, brief+leeway+block(nil, nil, statement, holdBackDumps))
+		_, err := q.Exec(ctx, dropping(nil, nil, statement))
+		if ctx.Err() == nil && db.Is(err, timeout) {
+			// The server may only have been slow.
+			_, err = q.Exec(ctx, dropping(nil, nil, statement))
+		}
 		switch {
 		case err == nil || steppedBack(ctx, err):
 		case ctx.Err() != nil || db.Disconnected(err):

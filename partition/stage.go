@@ -64,12 +64,20 @@ func (s *Stage) Create(ctx context.Context, conn *pgx.Conn, shape Shape) error {
 	}
 	// If the table is itself a partition, ATTACH needs proof of its bounds too.
 	var bounds string
-	err := conn.QueryRow(ctx, "select concat_ws(' and ', $1::text, pg_get_partition_constraintdef($2))", db.Unprepared, s.Check, s.Table.OID).Scan(&bounds)
+	var leftOver bool
+	err := conn.QueryRow(ctx, "select concat_ws(' and ', $1::text, pg_get_partition_constraintdef($2)), to_regclass($3) is not null",
+		db.Unprepared, s.Check, s.Table.OID, s.SQL()).Scan(&bounds, &leftOver)
+	if err == nil && leftOver {
+		// An earlier attempt could not drop it, perhaps because of a dump.
+		err = s.Locker.retry(ctx, conn, s.relations(), func(settledDumps []int32) error {
+			_, err := conn.Exec(ctx, dropping(settledDumps, s.relations(), "drop table if exists "+s.SQL()))
+			return err
+		})
+	}
 	if err != nil {
 		return err
 	}
 	statements := []string{
-		"drop table if exists " + s.SQL(),
 		fmt.Sprintf("create table %s (like %s including defaults including generated including constraints including storage including compression, constraint %s check (%s))%s",
 			s.SQL(), s.Table.SQL(), boundsCheck, bounds, s.storageClauses()),
 		revokeDefaults(s.SQL()),

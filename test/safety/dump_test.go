@@ -112,15 +112,22 @@ func TestASwapWaitsForADumpThatHasNotLockedItsTablesYet(t *testing.T) {
 
 // A parallel dump's leader locks the tables, and its workers then lock each again with NOWAIT.
 func TestALoadNeverQueuesForATableThatADumpHolds(t *testing.T) {
-	t.Parallel()
-	f := loaded(t, customersDDL)
-	leader := session(f, "set application_name = pg_dump; begin; lock customers, orders in access share mode")
-	finish := start(f, jobOn(f, today+1, orders, rows(10, 2)))
-	for began := time.Now(); time.Since(began) < 4*time.Second; time.Sleep(20 * time.Millisecond) {
-		f.Exec("begin; lock customers in access share mode nowait; commit")
+	for name, meanwhile := range map[string]string{"to publish": "", "to drop the stage of an earlier attempt": "grant select on orders to public"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := loaded(t, customersDDL)
+			leader := session(f, "set application_name = pg_dump; begin; lock customers, orders in access share mode")
+			other := session(f, "")
+			at(f, "index", func() { run(t, other, meanwhile) })
+			finish := start(f, jobOn(f, today+1, orders, rows(10, 2)))
+			for began := time.Now(); time.Since(began) < 4*time.Second; time.Sleep(20 * time.Millisecond) {
+				f.Exec("begin; lock customers in access share mode nowait; commit")
+			}
+			_ = leader.Close(t.Context())
+			finish()
+			expectTidy(f)
+		})
 	}
-	_ = leader.Close(t.Context())
-	finish()
 }
 
 // stallCommit starts a swap and holds it inside its commit, after its last look for dumps, until finish is called.
@@ -163,6 +170,13 @@ func TestHoldingBackDumpsHarmsNobodyElse(t *testing.T) {
 	const heldBack = "select count(*) from pg_locks where relation = 'pg_settings'::regclass and mode = 'AccessExclusiveLock'"
 	for name, arrange := range map[string]func(f *fixture){
 		"a transaction that has read the settings": func(f *fixture) { session(f, "begin; select from pg_settings") },
+		"a synchronous standby, which may be down": func(f *fixture) {
+			// Or the commit would never end.
+			f.Exec("alter system set synchronous_commit = local")
+			f.Exec("alter system set synchronous_standby_names = absent")
+			f.Exec("select pg_reload_conf()")
+			await(f, "show synchronous_standby_names", "absent")
+		},
 		"a standby, which would have to replay the lock": func(f *fixture) {
 			standby, err := pgconn.Connect(f.T.Context(), changed(f.T, f.URL, func(u *url.URL) { u.RawQuery += "&replication=true" }))
 			if err != nil {
